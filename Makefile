@@ -1,0 +1,41 @@
+DIR ?= .sandbox
+CLUSTER ?= demo
+# A scenario spends about as long waiting as computing, so more run than there are cores.
+THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n > 5 ? 8 : n + (n + 1) / 2)))
+SANDBOX := $(or $(CARGO_TARGET_DIR),target)/debug/kfs-sandbox
+
+.PHONY: help build tools test scenario lint demo sandbox-up sandbox-down need-cargo
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-14s %s\n", $$1, $$2 }'
+
+build: need-cargo ## Build kfs and the sandbox
+	cargo build --locked
+
+tools: ## Install what the sandbox runs into .tools
+	@scripts/install-tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm moto_server
+
+test: tools build ## Run every test
+	cargo test --locked --no-fail-fast -- --test-threads $(THREADS)
+
+scenario: tools build ## Run the scenarios whose name contains NAME
+	cargo test --locked --test scenarios -- --test-threads $(THREADS) $(NAME)
+
+lint: need-cargo ## Check formatting, and run clippy and shellcheck
+	@scripts/install-tools.sh shellcheck
+	cargo fmt --all --check
+	PATH="$$PATH:.tools/conda/bin" shellcheck .ci/run scripts/*.sh
+	cargo clippy --locked --all-targets -- -D warnings
+
+demo: tools build ## Show kfs at work in the sandbox; KEEP=1 leaves it running in DIR
+	@$(SANDBOX) demo $(if $(filter-out 0,$(KEEP)),--keep "$(DIR)")
+
+sandbox-up: tools build ## Start an empty cluster named CLUSTER in DIR
+	@$(SANDBOX) up "$(DIR)" --cluster "$(CLUSTER)"
+
+sandbox-down: ## Stop the sandbox in DIR
+	@test -x $(SANDBOX) || $(MAKE) build
+	@$(SANDBOX) down "$(DIR)"
+
+need-cargo:
+	@command -v cargo >/dev/null || { echo "Rust 1.95 or later is needed: install it with rustup." >&2; exit 1; }

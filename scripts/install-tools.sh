@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# Installs the named tools into .tools, unless they are there or on PATH already.
+set -euo pipefail
+
+tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
+PATH=$PATH:$tools/conda/bin:$tools/venv/bin
+
+die() {
+  echo "$*" >&2
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+conda_package() {
+  case $1 in
+  kube-apiserver | kube-controller-manager | kube-scheduler) echo kubernetes-server=1.34.3 ;;
+  kubectl) echo kubernetes-client=1.34.3 ;;
+  etcd) echo etcd=3.4.16 ;;
+  helm) echo kubernetes-helm=4.2.0 ;;
+  shellcheck) echo shellcheck ;;
+  *) die "install-tools.sh does not know the tool $1" ;;
+  esac
+}
+
+install_from_conda_forge() {
+  local installer verb=create
+  [[ ! -d $tools/conda/conda-meta ]] || verb=install
+  for installer in micromamba mamba conda; do
+    if have "$installer"; then
+      echo "Installing $* into .tools/conda" >&2
+      "$installer" "$verb" --yes --quiet --prefix "$tools/conda" --override-channels --channel conda-forge "$@" >&2
+      return
+    fi
+  done
+  die "micromamba, mamba or conda is needed to install $*: install one of them, or put those tools on PATH."
+}
+
+install_moto() {
+  python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 10))' 2>/dev/null ||
+    die "Python 3.10 or later with venv is needed to install moto: install it, or put moto_server on PATH."
+  echo "Installing moto into .tools/venv" >&2
+  python3 -m venv "$tools/venv"
+  "$tools/venv/bin/pip" install --quiet --disable-pip-version-check 'moto[server]==5.2.7' >&2
+}
+
+packages=()
+for tool in "$@"; do
+  if have "$tool"; then
+    continue
+  elif [[ $tool == moto_server ]]; then
+    install_moto
+  else
+    package=$(conda_package "$tool")
+    [[ " ${packages[*]-} " == *" $package "* ]] || packages+=("$package")
+  fi
+done
+[[ -z ${packages[*]-} ]] || install_from_conda_forge "${packages[@]}"
