@@ -3,6 +3,7 @@
 //! Nothing here uses the product's code, so that it cannot share the product's mistakes.
 
 pub mod audit;
+pub mod aws;
 pub mod control_plane;
 pub mod environment;
 mod folder;

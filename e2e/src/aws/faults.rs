@@ -1,0 +1,188 @@
+//! Denials and seeded faults. They touch only the product's calls.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::calls::is_product;
+use super::paging;
+use super::reply::{Error, Reply, Result};
+use super::request::Request;
+
+#[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, Serialize)]
+pub enum Fault {
+    Throttle,
+    ServerError,
+    /// No effect, and no answer for [`Faults::hang`].
+    Hang,
+    /// The call takes effect, then the connection breaks.
+    LostAnswer,
+    /// A read repeats the answer that it last got, if that was within [`Faults::staleness`].
+    StaleRead,
+    /// A list comes one item at a time.
+    ShortPage,
+    /// `PutTargets` or `RemoveTargets` fails inside a 200.
+    FailedEntries,
+}
+
+impl Fault {
+    pub const ALL: [Self; 7] = [
+        Self::Throttle,
+        Self::ServerError,
+        Self::Hang,
+        Self::LostAnswer,
+        Self::StaleRead,
+        Self::ShortPage,
+        Self::FailedEntries,
+    ];
+
+    fn can_hit(self, request: &Request) -> bool {
+        match self {
+            Self::StaleRead => is_repeatable(request),
+            Self::ShortPage => paging::is_paged(request),
+            Self::FailedEntries => matches!(&*request.action, "PutTargets" | "RemoveTargets"),
+            _ => true,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Faults {
+    pub seed: u64,
+    /// From 0 to 1: how many of the calls get one of the `kinds` that can apply to them.
+    pub share: f64,
+    pub kinds: Vec<Fault>,
+    /// Which calls are at risk, as a pattern such as `iam:*`.
+    pub actions: String,
+    pub hang: Duration,
+    pub staleness: Duration,
+}
+
+impl Default for Faults {
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            share: 0.0,
+            kinds: Fault::ALL.into(),
+            actions: "*".into(),
+            hang: Duration::from_secs(60),
+            staleness: Duration::from_secs(5),
+        }
+    }
+}
+
+impl Faults {
+    /// One kind of fault on every call that matches `actions`.
+    pub fn always(kind: Fault, actions: &str) -> Self {
+        Self {
+            share: 1.0,
+            kinds: vec![kind],
+            actions: actions.into(),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Injector {
+    pub faults: Faults,
+    dice: fastrand::Rng,
+    /// Patterns for a principal and an action.
+    denials: Vec<(WildMatch, WildMatch)>,
+    last_answers: HashMap<String, (Instant, Reply)>,
+}
+
+impl Injector {
+    pub fn set_faults(&mut self, faults: Faults) {
+        self.dice.seed(faults.seed);
+        self.faults = faults;
+    }
+
+    pub fn deny(&mut self, principal: &str, action: &str) {
+        self.denials
+            .push((WildMatch::new(principal), WildMatch::new(action)));
+    }
+
+    pub fn clear_denials(&mut self) {
+        self.denials.clear();
+    }
+
+    pub fn authorize(&self, request: &Request) -> Result<()> {
+        let (principal, action) = (&request.principal, request.iam_action());
+        let mut denials = self.denials.iter();
+        if !is_product(principal)
+            || !denials.any(|(who, what)| who.matches(principal) && what.matches(&action))
+        {
+            return Ok(());
+        }
+        let (status, code) = match request.service.as_str() {
+            "iam" | "sts" | "sqs" => (403, "AccessDenied"),
+            "ec2" => (403, "UnauthorizedOperation"),
+            "eks" => (403, "AccessDeniedException"),
+            _ => (400, "AccessDeniedException"),
+        };
+        let message = format!(
+            "User: {principal} is not authorized to perform: {action} because no identity-based policy allows the {action} action"
+        );
+        Err(Error::new(status, code, message))
+    }
+
+    pub fn roll(&mut self, request: &Request) -> Option<Fault> {
+        let at_risk = is_product(&request.principal)
+            && WildMatch::new(&self.faults.actions).matches(&request.iam_action());
+        if !at_risk || self.dice.f64() >= self.faults.share {
+            return None;
+        }
+        let kinds = self.faults.kinds.iter().copied();
+        let possible: Vec<_> = kinds.filter(|kind| kind.can_hit(request)).collect();
+        self.dice.choice(possible)
+    }
+
+    pub fn remember(&mut self, request: &Request, reply: &Reply) {
+        if is_product(&request.principal) && is_repeatable(request) && reply.status < 500 {
+            self.last_answers
+                .insert(key(request), (Instant::now(), reply.clone()));
+        }
+    }
+
+    pub fn stale_answer(&self, request: &Request) -> Option<Reply> {
+        let (given, reply) = self.last_answers.get(&key(request))?;
+        (given.elapsed() < self.faults.staleness).then(|| reply.clone())
+    }
+}
+
+pub fn throttled(service: &str) -> Error {
+    let (status, code) = match service {
+        "iam" | "sts" => (400, "Throttling"),
+        "ec2" => (503, "RequestLimitExceeded"),
+        "sqs" => (400, "RequestThrottled"),
+        "eks" => (429, "ThrottlingException"),
+        _ => (400, "ThrottlingException"),
+    };
+    Error::new(status, code, "Rate exceeded")
+}
+
+pub fn server_error(service: &str) -> Error {
+    let code = match service {
+        "iam" => "ServiceFailure",
+        "eks" | "ecr" => "ServerException",
+        "events" => "InternalException",
+        _ => "InternalError",
+    };
+    Error::new(500, code, "An internal error has occurred")
+}
+
+fn is_repeatable(request: &Request) -> bool {
+    !request.is_write() && request.service != "sts" && request.action != "ReceiveMessage"
+}
+
+fn key(request: &Request) -> String {
+    format!(
+        "{} {} {}",
+        request.region,
+        request.iam_action(),
+        request.params
+    )
+}

@@ -1,0 +1,180 @@
+//! The VPC that the cluster lives in.
+
+use super::Options;
+use super::moto::Moto;
+use super::reply::Result;
+
+#[derive(Clone, Debug)]
+pub struct Network {
+    pub vpc_id: String,
+    /// The cluster's two private subnets, in two zones, with NAT.
+    pub private: [Subnet; 2],
+    /// The cluster's third subnet.
+    pub public: Subnet,
+    /// Private with NAT, in a third zone. Not the cluster's.
+    pub spare: Subnet,
+    /// Private with no way out, on the VPC's main route table. Not the cluster's.
+    pub isolated: Subnet,
+    pub cluster_security_group_id: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Subnet {
+    pub id: String,
+    pub zone: String,
+    /// Its `Name` tag: `private-a`, `private-b`, `public`, `spare` or `isolated`.
+    pub name: &'static str,
+}
+
+impl Network {
+    pub fn subnets(&self) -> [&Subnet; 5] {
+        let [a, b] = &self.private;
+        [a, b, &self.public, &self.spare, &self.isolated]
+    }
+
+    pub(super) async fn create(moto: &Moto, options: &Options) -> Result<Self> {
+        let vpc_id = create(moto, "CreateVpc", &[("CidrBlock", "10.0.0.0/16")], "vpcId").await?;
+        let vpc = ("VpcId", vpc_id.as_str());
+        for attribute in ["EnableDnsSupport.Value", "EnableDnsHostnames.Value"] {
+            moto.query("ec2", "ModifyVpcAttribute", &[vpc, (attribute, "true")])
+                .await?;
+        }
+        let subnet = |name, zone, block| {
+            create_subnet(
+                moto,
+                &vpc_id,
+                name,
+                format!("{}{zone}", options.region),
+                block,
+            )
+        };
+        // Beijing has no zone c.
+        let third_zone = if options.region == "cn-north-1" {
+            'd'
+        } else {
+            'c'
+        };
+        let private = [
+            subnet("private-a", 'a', 0).await?,
+            subnet("private-b", 'b', 1).await?,
+        ];
+        let public = subnet("public", 'a', 2).await?;
+        let spare = subnet("spare", third_zone, 3).await?;
+        let isolated = subnet("isolated", 'b', 4).await?;
+
+        let internet = create(moto, "CreateInternetGateway", &[], "internetGatewayId").await?;
+        let attachment = [vpc, ("InternetGatewayId", &internet)];
+        moto.query("ec2", "AttachInternetGateway", &attachment)
+            .await?;
+        route(moto, &vpc_id, ("GatewayId", &internet), &[&public]).await?;
+        let in_public = [("SubnetId", public.id.as_str())];
+        let nat = create(moto, "CreateNatGateway", &in_public, "natGatewayId").await?;
+        let behind_nat = [&private[0], &private[1], &spare];
+        route(moto, &vpc_id, ("NatGatewayId", &nat), &behind_nat).await?;
+
+        Ok(Self {
+            cluster_security_group_id: create_group(moto, &vpc_id, &options.cluster_name).await?,
+            vpc_id,
+            private,
+            public,
+            spare,
+            isolated,
+        })
+    }
+}
+
+/// For each subnet, whether it routes to an internet gateway, or `None` if the VPC has no such subnet.
+pub async fn are_public(moto: &Moto, vpc_id: &str, ids: &[String]) -> Result<Vec<Option<bool>>> {
+    let in_vpc = [("Filter.1.Name", "vpc-id"), ("Filter.1.Value.1", vpc_id)];
+    let subnets = moto.query("ec2", "DescribeSubnets", &in_vpc).await?;
+    let answer = moto.query("ec2", "DescribeRouteTables", &in_vpc).await?;
+    let table_with = |field: &str, value: &str| {
+        let mut tables = answer.list("routeTableSet").iter();
+        tables.find(|table| table.texts(field).contains(&value))
+    };
+    let is_public = |id: &String| {
+        subnets
+            .texts("subnetId")
+            .iter()
+            .find(|known| *known == id)?;
+        let table = table_with("subnetId", id).or_else(|| table_with("main", "true"))?;
+        Some(
+            table
+                .texts("gatewayId")
+                .iter()
+                .any(|id| id.starts_with("igw-")),
+        )
+    };
+    Ok(ids.iter().map(is_public).collect())
+}
+
+async fn create(moto: &Moto, action: &str, params: &[(&str, &str)], id: &str) -> Result<String> {
+    Ok(moto.query("ec2", action, params).await?.text(id).into())
+}
+
+async fn create_subnet(
+    moto: &Moto,
+    vpc_id: &str,
+    name: &'static str,
+    zone: String,
+    block: u8,
+) -> Result<Subnet> {
+    let params = [
+        ("VpcId", vpc_id),
+        ("CidrBlock", &format!("10.0.{}.0/19", block * 32)),
+        ("AvailabilityZone", &zone),
+        ("TagSpecification.1.ResourceType", "subnet"),
+        ("TagSpecification.1.Tag.1.Key", "Name"),
+        ("TagSpecification.1.Tag.1.Value", name),
+    ];
+    let id = create(moto, "CreateSubnet", &params, "subnetId").await?;
+    Ok(Subnet { id, zone, name })
+}
+
+async fn route(moto: &Moto, vpc_id: &str, via: (&str, &str), subnets: &[&Subnet]) -> Result<()> {
+    let id = create(
+        moto,
+        "CreateRouteTable",
+        &[("VpcId", vpc_id)],
+        "routeTableId",
+    )
+    .await?;
+    let table = ("RouteTableId", id.as_str());
+    let default_route = [table, ("DestinationCidrBlock", "0.0.0.0/0"), via];
+    moto.query("ec2", "CreateRoute", &default_route).await?;
+    for subnet in subnets {
+        moto.query(
+            "ec2",
+            "AssociateRouteTable",
+            &[table, ("SubnetId", &subnet.id)],
+        )
+        .await?;
+    }
+    Ok(())
+}
+
+/// The group that EKS makes: open to its own members, and to nobody else.
+async fn create_group(moto: &Moto, vpc_id: &str, cluster: &str) -> Result<String> {
+    let params = [
+        ("VpcId", vpc_id),
+        ("GroupName", &format!("eks-cluster-sg-{cluster}")),
+        ("GroupDescription", "The cluster's primary security group"),
+        ("TagSpecification.1.ResourceType", "security-group"),
+        (
+            "TagSpecification.1.Tag.1.Key",
+            &format!("kubernetes.io/cluster/{cluster}"),
+        ),
+        ("TagSpecification.1.Tag.1.Value", "owned"),
+        ("TagSpecification.1.Tag.2.Key", "aws:eks:cluster-name"),
+        ("TagSpecification.1.Tag.2.Value", cluster),
+    ];
+    let id = create(moto, "CreateSecurityGroup", &params, "groupId").await?;
+    let from_members = [
+        ("GroupId", id.as_str()),
+        ("IpPermissions.1.IpProtocol", "-1"),
+        ("IpPermissions.1.Groups.1.GroupId", &id),
+    ];
+    moto.query("ec2", "AuthorizeSecurityGroupIngress", &from_members)
+        .await?;
+    Ok(id)
+}
