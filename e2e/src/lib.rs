@@ -7,9 +7,11 @@ pub mod aws;
 pub mod control_plane;
 pub mod environment;
 mod folder;
+pub mod karpenter;
 mod pki;
 pub mod port;
 pub mod process;
+pub mod registry;
 pub mod tools;
 
 pub use folder::Folder;

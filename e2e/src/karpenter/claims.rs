@@ -1,0 +1,213 @@
+//! A NodeClaim's way up: created, launched, registered, initialized.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use k8s_openapi::api::core::v1::Node;
+use kube::api::{DynamicObject, Patch};
+use kube::{Api, ResourceExt};
+use serde_json::{Value, json};
+
+use super::cache::{is_deleting, label};
+use super::conditions::{self, Conditions};
+use super::controller::Pass;
+use super::resources::{Resources, text};
+use super::scheduler::Launch;
+use super::writer::{Writer, patch_params};
+use super::{catalog, discovery, drift, hash, names};
+
+/// What EC2 would know about a claim's instance. None is made in the sandbox's EC2.
+#[derive(Clone)]
+pub struct Instance {
+    pub id: String,
+    pub node_name: String,
+    pub capacity: Resources,
+    pub image: String,
+    pub subnet: String,
+    pub security_groups: BTreeSet<String>,
+    pub profile: String,
+}
+
+impl Pass<'_> {
+    /// Creates a claim for each launch, and returns their names.
+    pub async fn launch_all(&mut self, launches: Vec<Launch>) -> Result<Vec<String>> {
+        let mut created = Vec::new();
+        for launch in launches {
+            let status = &launch.class.data["status"];
+            let instance = Instance {
+                id: format!("i-0{:016x}", fastrand::u64(..)),
+                node_name: format!(
+                    "ip-10-{}-{}-{}.ec2.internal",
+                    fastrand::u8(..),
+                    fastrand::u8(..),
+                    fastrand::u8(..)
+                ),
+                capacity: launch.capacity,
+                image: discovery::image_for(status, &launch.labels[names::ARCH])
+                    .unwrap_or_default()
+                    .to_owned(),
+                subnet: launch.subnet.clone(),
+                security_groups: drift::ids(&status["securityGroups"]),
+                profile: text(&status["instanceProfile"]).to_owned(),
+            };
+            let claim = self
+                .claims()
+                .create(new_claim(&launch, self.leader.class_hash_version()))
+                .await?;
+            self.memory.instances.insert(claim.name_any(), instance);
+            created.push(claim.name_any());
+        }
+        Ok(created)
+    }
+
+    pub async fn bring_up_claims(&mut self) {
+        for claim in self.cluster.our_claims() {
+            if let Some(instance) = self.memory.instances.get(&claim.name_any()).cloned()
+                && !conditions::is_true(&claim, "Initialized")
+                && !is_deleting(&*claim)
+            {
+                let outcome = self.bring_up(&claim, &instance).await;
+                self.check(outcome);
+            }
+        }
+    }
+
+    async fn bring_up(&mut self, claim: &Arc<DynamicObject>, instance: &Instance) -> Result<()> {
+        let joins = self.may_join(instance).await?;
+        let mut conditions = Conditions::of(claim);
+        conditions.set_true("Launched");
+        for step in ["Registered", "Initialized"] {
+            if joins {
+                conditions.set_true(step);
+            } else {
+                conditions.set(
+                    step,
+                    "Unknown",
+                    "NodeNotFound",
+                    "Node not registered with cluster",
+                );
+            }
+        }
+        conditions.summarize(&["Launched", "Registered", "Initialized"]);
+        if joins {
+            self.register(claim, instance).await?;
+        }
+        self.retry |= !joins;
+        let status = json!({
+            "conditions": conditions.into_value(),
+            "nodeName": joins.then_some(&instance.node_name),
+            "providerID": provider_id(claim, instance),
+            "imageID": instance.image,
+            "capacity": instance.capacity.to_value(),
+            "allocatable": catalog::allocatable(instance.capacity).to_value(),
+        });
+        self.claims()
+            .set_status(claim, &claim.data["status"], status)
+            .await
+            .map(drop)
+    }
+
+    async fn may_join(&self, instance: &Instance) -> Result<bool> {
+        let answer = self
+            .iam
+            .get_instance_profile()
+            .instance_profile_name(&instance.profile)
+            .send()
+            .await;
+        let profile = answer
+            .with_context(|| format!("reading the instance profile {}", instance.profile))?
+            .instance_profile;
+        match profile.as_ref().and_then(|profile| profile.roles.first()) {
+            Some(role) => self.aws.is_node_role_authorized(&role.arn).await,
+            None => Ok(false),
+        }
+    }
+
+    /// Makes the Node, as a kubelet would. Startup taints count as already lifted.
+    async fn register(&self, claim: &DynamicObject, instance: &Instance) -> Result<()> {
+        let kubelet = Writer::<Node> {
+            api: Api::all(self.admin.clone()),
+            cache: &self.cluster.nodes,
+        };
+        if self.cluster.nodes.get(&instance.node_name).is_none() {
+            kubelet
+                .create(new_node(claim, instance, &self.aws.kubernetes_version()))
+                .await?;
+        }
+        // Replaces the not-ready taint that the API server gives every new Node.
+        let taints = Patch::Merge(json!({"spec": {"taints": claim.data["spec"]["taints"]}}));
+        let node = self
+            .nodes()
+            .api
+            .patch(&instance.node_name, &patch_params(), &taints)
+            .await?;
+        self.cluster.nodes.put(node);
+        Ok(())
+    }
+}
+
+fn new_claim(launch: &Launch, class_hash_version: &str) -> Value {
+    let template = &launch.pool.data["spec"]["template"];
+    let mut annotations = template["metadata"]["annotations"].clone();
+    annotations[names::POOL_HASH] = hash::of_pool(&launch.pool).into();
+    annotations[names::POOL_HASH_VERSION] = hash::POOL_VERSION.into();
+    annotations[names::CLASS_HASH] = hash::of_class(&launch.class, class_hash_version).into();
+    annotations[names::CLASS_HASH_VERSION] = class_hash_version.into();
+    json!({
+        "apiVersion": "karpenter.sh/v1",
+        "kind": "NodeClaim",
+        "metadata": {
+            "generateName": format!("{}-", launch.pool.name_any()),
+            "labels": launch.labels,
+            "annotations": annotations,
+            "finalizers": [names::FINALIZER],
+            "ownerReferences": [owner("NodePool", &launch.pool)],
+        },
+        "spec": template["spec"],
+    })
+}
+
+fn new_node(claim: &DynamicObject, instance: &Instance, kubernetes: &str) -> Value {
+    let mut labels = json!(claim.labels());
+    labels[names::HOSTNAME] = instance.node_name.as_str().into();
+    labels[names::REGISTERED] = "true".into();
+    labels[names::INITIALIZED] = "true".into();
+    let now = conditions::now();
+    json!({
+        "metadata": {
+            "name": instance.node_name,
+            "labels": labels,
+            "annotations": claim.annotations(),
+            "finalizers": [names::FINALIZER],
+            "ownerReferences": [owner("NodeClaim", claim)],
+        },
+        "spec": {"providerID": provider_id(claim, instance), "taints": claim.data["spec"]["taints"]},
+        "status": {
+            "capacity": instance.capacity.to_value(),
+            "allocatable": catalog::allocatable(instance.capacity).to_value(),
+            "conditions": [{
+                "type": "Ready",
+                "status": "True",
+                "reason": "KubeletReady",
+                "lastHeartbeatTime": now,
+                "lastTransitionTime": now,
+            }],
+            "nodeInfo": {"kubeletVersion": format!("v{kubernetes}.0-eks"), "architecture": label(claim, names::ARCH)},
+        },
+    })
+}
+
+fn owner(kind: &str, object: &DynamicObject) -> Value {
+    json!({
+        "apiVersion": "karpenter.sh/v1",
+        "kind": kind,
+        "name": object.name_any(),
+        "uid": object.uid(),
+        "blockOwnerDeletion": true,
+    })
+}
+
+fn provider_id(claim: &DynamicObject, instance: &Instance) -> String {
+    format!("aws:///{}/{}", label(claim, names::ZONE), instance.id)
+}

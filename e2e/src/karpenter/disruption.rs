@@ -1,0 +1,244 @@
+//! Replaces drifted nodes, within their pool's budgets and with the new nodes first.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Event, Node};
+use kube::api::DynamicObject;
+use kube::{Api, ResourceExt};
+use serde_json::json;
+
+use super::cache::{annotation, is_deleting, label};
+use super::conditions::{self, Conditions};
+use super::controller::Pass;
+use super::provisioning::replicas;
+use super::resources::quantity;
+use super::scheduler::Launch;
+use super::writer::post_params;
+use super::{Cause, budget, names, pods};
+
+const EVENT_REPEAT: Duration = Duration::from_secs(120);
+
+/// A claim that goes once its successors are up.
+#[derive(Clone)]
+pub struct Replacement {
+    claim: String,
+    successors: Vec<String>,
+}
+
+impl Pass<'_> {
+    pub async fn disrupt(&mut self) {
+        for replacement in self.memory.replacements.clone() {
+            let outcome = self.advance(&replacement).await;
+            self.check(outcome);
+        }
+        let mut drifted = self.cluster.our_claims();
+        drifted.retain(|claim| {
+            conditions::is_true(claim, "Drifted") && conditions::is_true(claim, "Initialized")
+        });
+        drifted.sort_by_cached_key(|claim| !self.movable_pods(claim).is_empty());
+        for claim in drifted {
+            let outcome = self.consider(&claim).await;
+            self.check(outcome);
+        }
+    }
+
+    pub fn is_leaving(&self, claim: &DynamicObject) -> bool {
+        is_deleting(claim)
+            || self
+                .memory
+                .replacements
+                .iter()
+                .any(|replacement| Some(&replacement.claim) == claim.metadata.name.as_ref())
+    }
+
+    async fn consider(&mut self, claim: &Arc<DynamicObject>) -> Result<()> {
+        let name = label(&**claim, names::POOL);
+        let (Some(pool), Some(node)) = (self.cluster.pools.get(name), self.cluster.node_of(claim))
+        else {
+            return Ok(());
+        };
+        if self.is_leaving(claim)
+            || self
+                .cluster
+                .class_of(&pool)
+                .is_none_or(|class| is_deleting(&*class))
+        {
+            return Ok(());
+        }
+        if let Some(obstacle) = self.obstacle(claim, &node) {
+            return self.report_blocked(claim, &obstacle).await;
+        }
+        if !self.has_budget(&pool) {
+            return Ok(());
+        }
+        let launches = match replicas(&pool) {
+            Some(replicas) => match self.static_successor(&pool, replicas) {
+                Some(launches) => launches,
+                None => return Ok(()),
+            },
+            None => match self.successors(claim) {
+                Ok(launches) => launches,
+                Err(problem) => return self.report_blocked(claim, &problem).await,
+            },
+        };
+        // Real Karpenter takes seconds to get here; without this read, a hold written just before a class could be missed.
+        if self.pools().api.get(name).await?.metadata.generation != pool.metadata.generation {
+            return Ok(());
+        }
+        let mut conditions = Conditions::of(claim);
+        conditions.set("DisruptionReason", "True", "Drifted", "Drifted");
+        self.claims()
+            .set_status(
+                claim,
+                &claim.data["status"],
+                json!({"conditions": conditions.into_value()}),
+            )
+            .await?;
+        self.set_disrupted_taint(&node, true).await?;
+        let successors = self.launch_all(launches).await?;
+        self.memory.replacements.push(Replacement {
+            claim: claim.name_any(),
+            successors,
+        });
+        self.record_disrupted(name);
+        Ok(())
+    }
+
+    fn obstacle(&self, claim: &DynamicObject, node: &Node) -> Option<String> {
+        if annotation(node, names::DO_NOT_DISRUPT) == "true" {
+            return Some(format!(
+                "Disruption is blocked through the {:?} annotation",
+                names::DO_NOT_DISRUPT
+            ));
+        }
+        if !claim.data["spec"]["terminationGracePeriod"].is_null() {
+            return None;
+        }
+        let budgets = self.cluster.budgets.all();
+        self.movable_pods(claim).iter().find_map(|pod| {
+            if annotation(&**pod, names::DO_NOT_DISRUPT) == "true" {
+                return Some(format!(
+                    "Pod has {:?} annotation (Pod={})",
+                    names::DO_NOT_DISRUPT,
+                    pods::full_name(&**pod)
+                ));
+            }
+            let budget = pods::blocking_budget(pod, &budgets)?;
+            Some(format!(
+                "Pdb prevents pod evictions (PodDisruptionBudget=[{}])",
+                pods::full_name(budget)
+            ))
+        })
+    }
+
+    fn has_budget(&self, pool: &DynamicObject) -> bool {
+        let mut claims = self.cluster.claims_of(&pool.name_any());
+        claims.retain(|claim| conditions::is_true(claim, "Initialized"));
+        let budgets = &pool.data["spec"]["disruption"]["budgets"];
+        let leaving = claims.iter().filter(|claim| self.is_leaving(claim)).count();
+        leaving < budget::allowed_for_drift(budgets, claims.len(), Timestamp::now())
+    }
+
+    /// What must be launched for the claim's pods, or why they fit nowhere.
+    fn successors(&self, claim: &DynamicObject) -> Result<Vec<Launch>, String> {
+        let mut scheduler = self.scheduler(Some(claim));
+        for pod in self.homeless_pods() {
+            // These take up room, but a pod that was stuck before does not hold this node.
+            let _stuck = scheduler.place(&pod);
+        }
+        for pod in self.movable_pods(claim) {
+            let name = pods::full_name(&*pod);
+            scheduler
+                .place(&pod)
+                .map_err(|problem| format!("Not all pods would schedule, {name} => {problem}"))?;
+        }
+        Ok(scheduler.launches)
+    }
+
+    fn static_successor(&self, pool: &Arc<DynamicObject>, replicas: usize) -> Option<Vec<Launch>> {
+        let source = self
+            .source(pool, None)
+            .filter(|source| source.nodes <= replicas)?;
+        let existing = self.cluster.claims_of(&pool.name_any()).len() as f64;
+        if !self.leader.has_gate("StaticCapacity")
+            || quantity(&pool.data["spec"]["limits"]["nodes"])
+                .is_some_and(|limit| existing >= limit)
+        {
+            return None;
+        }
+        let mut scheduler = self.scheduler(None);
+        scheduler.add_static(&source).ok()?;
+        Some(scheduler.launches)
+    }
+
+    async fn advance(&mut self, replacement: &Replacement) -> Result<()> {
+        let successors: Option<Vec<_>> = replacement
+            .successors
+            .iter()
+            .map(|name| self.cluster.claims.get(name))
+            .collect();
+        match (self.cluster.claims.get(&replacement.claim), successors) {
+            (None, _) => {}
+            (Some(claim), None) => self.call_off(&claim).await?,
+            (Some(claim), Some(successors)) => {
+                if !successors
+                    .iter()
+                    .all(|successor| conditions::is_true(successor, "Initialized"))
+                {
+                    return Ok(());
+                }
+                self.delete_claim(&claim, Cause::Drifted).await?;
+            }
+        }
+        self.memory
+            .replacements
+            .retain(|other| other.claim != replacement.claim);
+        Ok(())
+    }
+
+    async fn call_off(&self, claim: &Arc<DynamicObject>) -> Result<()> {
+        if let Some(node) = self.cluster.node_of(claim) {
+            self.set_disrupted_taint(&node, false).await?;
+        }
+        let mut conditions = Conditions::of(claim);
+        conditions.clear("DisruptionReason");
+        let status = json!({"conditions": conditions.into_value()});
+        self.claims()
+            .set_status(claim, &claim.data["status"], status)
+            .await
+            .map(drop)
+    }
+
+    async fn report_blocked(&mut self, claim: &DynamicObject, message: &str) -> Result<()> {
+        let key = (claim.name_any(), message.to_owned());
+        if self
+            .memory
+            .events
+            .get(&key)
+            .is_some_and(|sent| sent.elapsed() < EVENT_REPEAT)
+        {
+            return Ok(());
+        }
+        let now = conditions::now();
+        let event = serde_json::from_value(json!({
+            "metadata": {"name": format!("{}.{:x}", claim.name_any(), Timestamp::now().as_nanosecond())},
+            "involvedObject": {"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "name": claim.name_any(), "uid": claim.uid()},
+            "type": "Normal",
+            "reason": "DisruptionBlocked",
+            "message": message,
+            "source": {"component": "karpenter"},
+            "reportingComponent": "karpenter",
+            "count": 1,
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+        }))?;
+        Api::<Event>::namespaced(self.leader.client.clone(), "default")
+            .create(&post_params(), &event)
+            .await?;
+        self.memory.events.insert(key, Instant::now());
+        Ok(())
+    }
+}

@@ -1,0 +1,86 @@
+//! An OCI registry on loopback that serves a Karpenter chart for each known version.
+
+mod chart;
+mod crds;
+mod schema;
+mod server;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+pub use chart::{IMAGE_REPOSITORY, crds, image_digest};
+
+/// The chart's tags. 1.15.0 plays a minor newer than any that `kfs` knows.
+pub const VERSIONS: [&str; 8] = [
+    "1.9.2", "1.10.2", "1.11.3", "1.12.2", "1.13.1", "1.14.0", "1.14.1", "1.15.0",
+];
+
+/// A handle on the registry, which stops when the last clone is dropped.
+#[derive(Clone)]
+pub struct Registry {
+    host: String,
+    server: Arc<server::Server>,
+    _task: Arc<JoinSet<()>>,
+}
+
+impl Registry {
+    /// Listens on a free port. The charts carry the CRDs of `KFS_UPSTREAM_DATA`, if that is set.
+    pub async fn start() -> Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0")
+            .await
+            .context("binding the registry's port")?;
+        let host = listener.local_addr()?.to_string();
+        let server = Arc::new(server::Server::default());
+        let router = server::router(server.clone());
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            if let Err(error) = axum::serve(listener, router).await {
+                tracing::error!(%error, "the registry stopped");
+            }
+        });
+        Ok(Self {
+            host,
+            server,
+            _task: Arc::new(task),
+        })
+    }
+
+    /// Address and port. The registry speaks plain HTTP.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    /// The value for `KFS_KARPENTER_CHART`.
+    pub fn chart(&self) -> String {
+        format!("oci://{}/{}", self.host, server::REPOSITORY)
+    }
+
+    /// Answers every request with 503 until [`Self::come_back`].
+    pub fn go_down(&self) {
+        self.server.state().down = true;
+    }
+
+    pub fn come_back(&self) {
+        self.server.state().down = false;
+    }
+
+    /// Refuses requests that lack these basic credentials.
+    pub fn require_auth(&self, user: &str, password: &str) {
+        self.server.state().credentials = Some(format!("{user}:{password}"));
+    }
+
+    /// How many times a chart's archive was downloaded.
+    pub fn pulls(&self) -> usize {
+        self.server.state().pulls
+    }
+}
+
+fn upstream_data() -> Option<PathBuf> {
+    std::env::var_os("KFS_UPSTREAM_DATA")
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from)
+}
