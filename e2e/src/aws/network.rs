@@ -11,7 +11,7 @@ pub struct Network {
     pub private: [Subnet; 2],
     /// The cluster's third subnet.
     pub public: Subnet,
-    /// Private with NAT, in a third zone. Not the cluster's.
+    /// Private with NAT, in a third zone if the region has one. Not the cluster's.
     pub spare: Subnet,
     /// Private with no way out, on the VPC's main route table. Not the cluster's.
     pub isolated: Subnet,
@@ -39,28 +39,19 @@ impl Network {
             moto.query("ec2", "ModifyVpcAttribute", &[vpc, (attribute, "true")])
                 .await?;
         }
-        let subnet = |name, zone, block| {
-            create_subnet(
-                moto,
-                &vpc_id,
-                name,
-                format!("{}{zone}", options.region),
-                block,
-            )
-        };
-        // Beijing has no zone c.
-        let third_zone = if options.region == "cn-north-1" {
-            'd'
-        } else {
-            'c'
+        let offered = moto.query("ec2", "DescribeAvailabilityZones", &[]).await?;
+        let zones = offered.texts("zoneName");
+        let subnet = |name, zone: usize, block| {
+            let zone = zones.iter().copied().cycle().nth(zone).unwrap_or_default();
+            create_subnet(moto, &vpc_id, name, zone.into(), block)
         };
         let private = [
-            subnet("private-a", 'a', 0).await?,
-            subnet("private-b", 'b', 1).await?,
+            subnet("private-a", 0, 0).await?,
+            subnet("private-b", 1, 1).await?,
         ];
-        let public = subnet("public", 'a', 2).await?;
-        let spare = subnet("spare", third_zone, 3).await?;
-        let isolated = subnet("isolated", 'b', 4).await?;
+        let public = subnet("public", 0, 2).await?;
+        let spare = subnet("spare", 2, 3).await?;
+        let isolated = subnet("isolated", 1, 4).await?;
 
         let internet = create(moto, "CreateInternetGateway", &[], "internetGatewayId").await?;
         let attachment = [vpc, ("InternetGatewayId", &internet)];
