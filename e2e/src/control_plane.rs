@@ -207,8 +207,7 @@ fn etcd_flags(client: &Port, peer: &Port) -> Vec<String> {
         "--data-dir=etcd".into(),
         "--unsafe-no-fsync".into(),
         // A lone member still waits out part of an election before it leads.
-        "--heartbeat-interval=50".into(),
-        "--election-timeout=250".into(),
+        "--election-timeout=500".into(),
         format!("--listen-client-urls=http://{client}"),
         format!("--advertise-client-urls=http://{client}"),
         format!("--listen-peer-urls=http://{peer}"),

@@ -4,14 +4,22 @@
 
 pub mod audit;
 pub mod aws;
+mod cache;
 pub mod control_plane;
 pub mod environment;
+pub mod fargate;
 mod folder;
+pub mod harness;
 pub mod karpenter;
+pub mod kubelet;
+mod moto;
+mod node;
 mod pki;
 pub mod port;
 pub mod process;
 pub mod registry;
+mod sandbox;
 pub mod tools;
 
 pub use folder::Folder;
+pub use sandbox::{Options, Sandbox};

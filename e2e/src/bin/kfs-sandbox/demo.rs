@@ -1,0 +1,237 @@
+//! A tour: from a cluster with no nodes to an approved rollout. It waits for each thing that it says happens.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use kfs_e2e::harness::{Install, Mode, Scenario, condition, eventually, name, text};
+use kfs_e2e::{Options, Sandbox, aws, tools};
+use serde_json::json;
+
+/// The cluster that `examples/stack.yaml` names.
+pub const CLUSTER: &str = "demo";
+const POOL: &str = "default";
+const APP: &str = "default/sample";
+
+const INTRODUCTION: &str = "\
+This runs on your machine alone. No AWS account is used.
+  Real:       kfs, the Kubernetes control plane (etcd, API server, controller manager, scheduler), kubectl, Helm
+  Emulated:   IAM, SQS, EventBridge, EC2 and STS, by moto
+  Stand-ins:  EKS, Fargate, the kubelets, Karpenter and its chart's registry. No container runs.
+Fargate profiles, which take minutes on AWS, take seconds here.";
+
+const STAGES: [&str; 7] = [
+    "ClusterReady",
+    "IamReady",
+    "FargateReady",
+    "InterruptionReady",
+    "KarpenterReady",
+    "CoreDNSReady",
+    "NodePoolsReady",
+];
+
+/// Returns the sandbox, still running.
+pub async fn run(options: Options) -> Result<Scenario> {
+    println!("{INTRODUCTION}");
+    heading("A cluster with no nodes, where CoreDNS has nowhere to run");
+    let demo = Scenario::from(Sandbox::start(options).await?);
+    eventually("CoreDNS has pods", async || {
+        demo.list("pod", "k8s-app=kube-dns").await.len() == 2
+    })
+    .await;
+    kubectl(&demo, "get pods -n kube-system").await;
+
+    install(&demo).await;
+    apply_stack(&demo).await;
+    scale_app(&demo).await;
+    interrupt_node(&demo).await?;
+    let id = hold_edit(&demo).await;
+    refuse_deletion(&demo).await;
+    approve(&demo, &id).await;
+
+    heading("Where that leaves the cluster");
+    kubectl(&demo, "get kfs,nodepools,nodes").await;
+    Ok(demo)
+}
+
+async fn install(demo: &Scenario) {
+    heading("Install the operator");
+    let install = Install::default();
+    match install.mode {
+        Mode::Helm => {
+            println!("$ kfs bootstrap --cluster {CLUSTER} > values.yaml");
+            println!(
+                "$ helm install kfs charts/kfs -n kfs-system --create-namespace -f values.yaml"
+            );
+            println!(
+                "A local process plays its pod, with the pod's arguments, service account and IAM role."
+            );
+        }
+        Mode::Laptop => println!("$ kfs crd | kubectl apply --server-side -f -\n$ kfs run &"),
+    }
+    demo.install(install).await;
+}
+
+async fn apply_stack(demo: &Scenario) {
+    heading("One resource gives it Karpenter and DNS, on Fargate");
+    demo.aws.set_delays(aws::Delays {
+        profile_create: Duration::from_secs(2),
+        ..aws::Delays::default()
+    });
+    apply_example(demo, "stack.yaml").await;
+    let mut waiting = STAGES.to_vec();
+    eventually("every stage is ready", async || {
+        let stack = demo.stack().get().await;
+        for stage in waiting.extract_if(.., |stage| condition(&stack, stage)["status"] == "True") {
+            println!(
+                "  {stage:<18} {}",
+                text(&condition(&stack, stage)["message"])
+            );
+        }
+        waiting.is_empty()
+    })
+    .await;
+    demo.stack().wait_ready().await;
+    kubectl(demo, "get pods --all-namespaces").await;
+}
+
+async fn scale_app(demo: &Scenario) {
+    heading("An app that wants Spot, several zones and a node for each replica");
+    apply_example(demo, "app.yaml").await;
+    kubectl(demo, "scale deployment sample --replicas 3").await;
+    demo.wait_rolled_out(APP).await;
+    show_nodes(demo).await;
+}
+
+async fn interrupt_node(demo: &Scenario) -> Result<()> {
+    heading("EC2 takes a Spot instance back");
+    let claims = demo.list("nodeclaim", "").await;
+    let claim = claims.first().context("the app got no NodeClaim")?;
+    let instance = text(&claim["status"]["providerID"])
+        .rsplit('/')
+        .next()
+        .unwrap_or_default();
+    println!(
+        "The warning for {instance} goes through the stack's EventBridge rule and queue to Karpenter."
+    );
+    demo.aws.send_spot_interruption(instance).await?;
+    demo.wait_gone("nodeclaim", &name(claim)).await;
+    wait_for_app(demo).await;
+    println!(
+        "Karpenter drained {} and launched another node.",
+        text(&claim["status"]["nodeName"])
+    );
+    show_nodes(demo).await;
+    Ok(())
+}
+
+/// Returns the id of the rollout that waits.
+async fn hold_edit(demo: &Scenario) -> String {
+    heading("An edit that would replace every node is held");
+    let before = demo.claims(POOL).await;
+    let pool =
+        json!({"name": POOL, "spec": {"template": {"metadata": {"labels": {"team": "web"}}}}});
+    kubectl(
+        demo,
+        &format!(
+            "patch kfs default --type merge -p {}",
+            json!({"spec": {"nodePools": [pool]}})
+        ),
+    )
+    .await;
+    let rollout = eventually("every node waits for the approval", async || {
+        Some(demo.stack().wait_rollout(POOL, "Pending").await)
+            .filter(|rollout| rollout["nodes"] == before.len())
+    })
+    .await;
+    assert_eq!(
+        demo.claims(POOL).await,
+        before,
+        "a node was replaced without an approval"
+    );
+    println!(
+        "New nodes get the label at once. The {} running nodes stay until someone says yes:",
+        before.len()
+    );
+    println!("  status.nodePools[0].rollout: {rollout}");
+    kubectl(demo, "get kfs").await;
+    text(&rollout["id"]).into()
+}
+
+async fn refuse_deletion(demo: &Scenario) {
+    heading("A deletion that would take the nodes with it is refused");
+    let delete = format!("delete nodepool {POOL}");
+    println!("$ kubectl {delete}");
+    print!(
+        "{}",
+        demo.kubectl(&format!("{delete} --wait=false"))
+            .fails()
+            .await
+    );
+}
+
+async fn approve(demo: &Scenario, id: &str) {
+    heading("An approval rolls the nodes, within the pool's budget");
+    let old = demo.claims(POOL).await;
+    println!("$ kfs approve {id}");
+    print!("{}", demo.kfs("approve").arg(id).ok().await);
+    for left in (0..old.len()).rev() {
+        eventually("an old node goes", async || {
+            demo.claims(POOL).await.intersection(&old).count() <= left
+        })
+        .await;
+        println!("  {} of {} nodes replaced", old.len() - left, old.len());
+    }
+    wait_for_app(demo).await;
+    demo.stack().wait_no_rollout(POOL).await;
+    demo.stack().reconcile().await;
+    println!("The rollout is over. The next edit will be held again.");
+}
+
+/// Waits until no node is draining and every replica runs.
+async fn wait_for_app(demo: &Scenario) {
+    eventually("the app runs on three settled nodes", async || {
+        let mut objects = demo.list("nodeclaim", "").await;
+        let pods = demo.list("pod", "app=sample").await;
+        let running = pods
+            .iter()
+            .filter(|pod| pod["status"]["phase"] == "Running")
+            .count();
+        objects.extend(pods);
+        running == 3
+            && objects
+                .iter()
+                .all(|object| object["metadata"]["deletionTimestamp"].is_null())
+    })
+    .await;
+}
+
+async fn show_nodes(demo: &Scenario) {
+    kubectl(demo, "get nodes -l karpenter.sh/nodepool -L topology.kubernetes.io/zone,karpenter.sh/capacity-type").await;
+}
+
+async fn apply_example(demo: &Scenario, file: &str) {
+    println!("$ kubectl apply -f examples/{file}");
+    print!(
+        "{}",
+        demo.kubectl("apply -f")
+            .arg(tools::repository().join("examples").join(file))
+            .ok()
+            .await
+    );
+}
+
+async fn kubectl(demo: &Scenario, arguments: &str) {
+    let shown = arguments.split(' ').map(|word| {
+        if word.contains('"') {
+            format!("'{word}'")
+        } else {
+            word.into()
+        }
+    });
+    println!("$ kubectl {}", shown.collect::<Vec<_>>().join(" "));
+    print!("{}", demo.kubectl(arguments).ok().await);
+}
+
+fn heading(title: &str) {
+    println!("\n== {title}");
+}

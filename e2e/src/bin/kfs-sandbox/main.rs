@@ -1,0 +1,93 @@
+//! The sandbox for people: `make sandbox-up`, `make sandbox-down` and `make demo`.
+
+mod background;
+mod demo;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use kfs_e2e::{Options, aws};
+
+/// An EKS cluster in miniature, on loopback.
+#[derive(Parser)]
+enum Command {
+    /// Start a cluster with no nodes and no operator, and leave it running
+    Up(Place),
+    /// Stop the sandbox in a folder; its logs stay
+    Down { dir: PathBuf },
+    /// Show kfs at work in a sandbox of its own
+    Demo {
+        /// Leave the sandbox and the operator running in this folder
+        #[arg(long, value_name = "DIR")]
+        keep: Option<PathBuf>,
+    },
+    /// The process that `up` leaves behind
+    #[command(hide = true)]
+    Serve {
+        #[command(flatten)]
+        place: Place,
+        #[arg(long)]
+        demo: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Place {
+    /// The folder for its settings and logs
+    dir: PathBuf,
+    /// The cluster's name
+    #[arg(long, default_value = demo::CLUSTER)]
+    cluster: String,
+}
+
+impl Place {
+    fn options(&self) -> Options {
+        let aws = aws::Options {
+            cluster_name: self.cluster.clone(),
+            ..aws::Options::default()
+        };
+        Options {
+            aws,
+            folder: Some(self.dir.clone()),
+        }
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let filter = tracing_subscriber::EnvFilter::from_default_env();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .init();
+    match run(Command::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Up(place) => background::up(&place, false),
+        Command::Down { dir } => background::down(&dir),
+        Command::Demo { keep: Some(dir) } => background::up(
+            &Place {
+                dir,
+                cluster: demo::CLUSTER.into(),
+            },
+            true,
+        ),
+        Command::Demo { keep: None } => {
+            background::until_stopped(async { demo::run(Options::default()).await.map(drop) })
+                .await?;
+            println!("\nThe sandbox is gone. `make demo KEEP=1` leaves it running.");
+            Ok(())
+        }
+        Command::Serve { place, demo } => background::serve(&place, demo).await,
+    }
+}

@@ -1,0 +1,277 @@
+//! Installing the operator the way its users do.
+
+use std::sync::{Arc, PoisonError};
+
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::Api;
+use kube::api::PostParams;
+use serde_json::{Value, json};
+
+use super::operator::Launch;
+use super::{Must, Operator, Scenario, condition, name, text};
+use crate::aws::STS_AUDIENCE;
+use crate::control_plane::LAPTOP;
+use crate::tools;
+
+const DEFAULT_MODE: Mode = Mode::Laptop;
+const NAMESPACE: &str = "kfs-system";
+const DEPLOYMENT: &str = "kfs-system/kfs";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// `kfs bootstrap` and `helm install`. The process gets its pod's arguments, environment and identity.
+    Helm,
+    /// `kfs crd | kubectl apply` and `kfs run`, as a cluster administrator with static AWS keys.
+    Laptop,
+}
+
+#[derive(Clone, Debug)]
+pub struct Install {
+    pub mode: Mode,
+    /// Such as `2s`. Without it, a repair that a scenario sees came from a watch or a requested pass.
+    pub resync: Option<&'static str>,
+    /// More arguments for `kfs bootstrap`, split at white space.
+    pub bootstrap_flags: String,
+    /// Helm values over those that `kfs bootstrap` printed.
+    pub values: Value,
+}
+
+impl Default for Install {
+    fn default() -> Self {
+        Self {
+            mode: DEFAULT_MODE,
+            resync: None,
+            bootstrap_flags: String::new(),
+            values: json!({}),
+        }
+    }
+}
+
+impl Install {
+    pub fn with_resync(resync: &'static str) -> Self {
+        Self {
+            resync: Some(resync),
+            ..Self::default()
+        }
+    }
+}
+
+impl Scenario {
+    /// Installs the operator and starts its first replica.
+    pub async fn install(&self, install: Install) -> Arc<Operator> {
+        match install.mode {
+            Mode::Helm => self.install_chart(&install).await,
+            Mode::Laptop => self.install_crd().await,
+        }
+        self.wait_for_stack_crd().await;
+        self.start_replica(&install).await
+    }
+
+    /// Installs the stack's CRD alone.
+    pub async fn install_crd(&self) {
+        let crd = self.kfs("crd").ok().await;
+        self.kubectl("apply --server-side -f -")
+            .stdin(crd)
+            .ok()
+            .await;
+        self.wait_for_stack_crd().await;
+    }
+
+    /// Starts one more replica of an operator that was installed with `install`.
+    /// In Helm mode it follows the Deployment as it is now, so this also shows what an upgrade changed.
+    pub async fn start_replica(&self, install: &Install) -> Arc<Operator> {
+        let launch = match install.mode {
+            Mode::Helm => self.launch_as_pod().await,
+            Mode::Laptop => self.launch_on_laptop(install),
+        };
+        let operator = Arc::new(Operator::spawn(self, launch));
+        self.operators
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(operator.clone());
+        operator.wait_listening().await;
+        operator
+    }
+
+    async fn wait_for_stack_crd(&self) {
+        let crd = "karpenterfargatestacks.karpenterfargate.dev";
+        self.wait_for("crd", crd, |crd| {
+            condition(crd, "Established")["status"] == "True"
+        })
+        .await;
+    }
+
+    async fn install_chart(&self, install: &Install) {
+        let bootstrap = format!(
+            "bootstrap --cluster {} {}",
+            self.aws.cluster_name(),
+            install.bootstrap_flags
+        );
+        self.write_file("values.yaml", self.kfs(&bootstrap).ok().await);
+        let mut overrides = json!({"image": {"repository": "registry.invalid/kfs"}});
+        if let Some(resync) = install.resync {
+            overrides["resync"] = resync.into();
+        }
+        json_patch::merge(&mut overrides, &install.values);
+        self.write_file("overrides.yaml", overrides.to_string());
+        self.helm(&format!(
+            "install kfs -n {NAMESPACE} --create-namespace -f values.yaml -f overrides.yaml"
+        ))
+        .arg(tools::repository().join("charts/kfs"))
+        .ok()
+        .await;
+    }
+
+    fn launch_on_laptop(&self, install: &Install) -> Launch {
+        let name = format!("{LAPTOP}-{}", self.operators().len());
+        let mut env = self.env_without_keys(&self.control_plane.access.kubeconfig(LAPTOP));
+        env.extend(self.aws.env());
+        env.insert("KFS_POD_NAME".into(), name.clone());
+        let resync = install
+            .resync
+            .into_iter()
+            .flat_map(|resync| ["--resync", resync]);
+        let arguments = ["run"]
+            .into_iter()
+            .chain(resync)
+            .map(String::from)
+            .collect();
+        Launch {
+            name,
+            user: LAPTOP.into(),
+            arguments,
+            env,
+        }
+    }
+
+    async fn launch_as_pod(&self) -> Launch {
+        let pod = self.vacant_pod().await;
+        let container = &pod["spec"]["containers"][0];
+        let account = text(&pod["spec"]["serviceAccountName"]);
+        let user = format!("system:serviceaccount:{NAMESPACE}:{account}");
+
+        let token = self.service_account_token(NAMESPACE, account, &[]).await;
+        let kubeconfig = self
+            .control_plane
+            .access
+            .write_kubeconfig(&user, &token, NAMESPACE);
+        let mut env = self.env_without_keys(&kubeconfig.must("write a kubeconfig"));
+        // As on Fargate, the region must come from the pod.
+        env.retain(|name, _| !name.ends_with("_REGION"));
+        for variable in container["env"].as_array().into_iter().flatten() {
+            let name = text(&variable["name"]);
+            // The chart may choose another source of Karpenter's chart, but never one off this machine.
+            let value = resolve(variable, &pod);
+            if name != "KFS_KARPENTER_CHART" || value.starts_with("oci://127.0.0.1:") {
+                env.insert(name.into(), value);
+            }
+        }
+        env.insert("AWS_ENDPOINT_URL".into(), self.aws.url().into());
+
+        let service_account = self
+            .get("serviceaccount", &format!("{NAMESPACE}/{account}"))
+            .await;
+        if let Some(role) =
+            service_account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"].as_str()
+        {
+            let token = self
+                .service_account_token(NAMESPACE, account, &[STS_AUDIENCE])
+                .await;
+            let file = self.write_file("state/web-identity-token", token);
+            env.insert("AWS_ROLE_ARN".into(), role.into());
+            env.insert(
+                "AWS_WEB_IDENTITY_TOKEN_FILE".into(),
+                file.display().to_string(),
+            );
+        }
+
+        let expand = |argument: &Value| {
+            let replace = |argument: String, (name, value): (_, &String)| {
+                argument.replace(&format!("$({name})"), value)
+            };
+            env.iter().fold(text(argument).to_owned(), replace)
+        };
+        // The first word of `command` is the binary's path in the image.
+        let command = container["command"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .skip(1);
+        let arguments = command
+            .chain(container["args"].as_array().into_iter().flatten())
+            .map(expand)
+            .collect();
+        Launch {
+            name: text(&pod["metadata"]["name"]).into(),
+            user,
+            arguments,
+            env,
+        }
+    }
+
+    /// A running pod of the operator that no process plays yet. Failing that, a renamed copy of one.
+    async fn vacant_pod(&self) -> Value {
+        let deployment = self.wait_rolled_out(DEPLOYMENT).await;
+        let labels = deployment["spec"]["selector"]["matchLabels"]
+            .as_object()
+            .into_iter()
+            .flatten();
+        let selector: Vec<_> = labels
+            .map(|(key, value)| format!("{key}={}", text(value)))
+            .collect();
+        let mut pods = self.list("pod", &selector.join(",")).await;
+        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
+
+        let operators = self.operators();
+        let is_played = |pod: &Value| {
+            operators
+                .iter()
+                .any(|operator| pod["metadata"]["name"] == operator.name())
+        };
+        pods.sort_by_key(is_played);
+        let mut pod = pods
+            .into_iter()
+            .next()
+            .expect("the operator's Deployment has no pod");
+        if is_played(&pod) {
+            pod["metadata"]["name"] = format!("kfs-replica-{}", operators.len()).into();
+        }
+        pod
+    }
+
+    /// A token that lasts a day. No audience means the API server's.
+    pub async fn service_account_token(
+        &self,
+        namespace: &str,
+        account: &str,
+        audiences: &[&str],
+    ) -> String {
+        let request = json!({
+            "apiVersion": "authentication.k8s.io/v1",
+            "kind": "TokenRequest",
+            "spec": {"audiences": audiences, "expirationSeconds": 86_400},
+        });
+        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
+        let answer = accounts
+            .create_subresource("token", account, &PostParams::default(), &request)
+            .await;
+        let answer: Value = answer.must(&format!("get a token for {account}"));
+        text(&answer["status"]["token"]).into()
+    }
+}
+
+/// The value that a kubelet would give an environment variable.
+fn resolve(variable: &Value, pod: &Value) -> String {
+    let Some(source) = variable.get("valueFrom") else {
+        return text(&variable["value"]).into();
+    };
+    let path = source["fieldRef"]["fieldPath"].as_str();
+    let value = path.and_then(|path| pod.pointer(&format!("/{}", path.replace('.', "/"))));
+    text(value.unwrap_or_else(|| {
+        panic!(
+            "the sandbox cannot resolve {variable} for pod {}",
+            name(pod)
+        )
+    }))
+    .into()
+}

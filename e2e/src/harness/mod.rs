@@ -1,0 +1,142 @@
+//! What scenarios are written with. Its methods panic rather than return errors, and a scenario that panics
+//! prints the stacks' status and the operator's log, and keeps its folder.
+
+mod command;
+mod install;
+mod nodes;
+mod objects;
+mod operator;
+mod stack;
+mod wait;
+
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, PoisonError};
+
+pub use command::{Output, Run};
+pub use install::{Install, Mode};
+pub use objects::{condition, name, text};
+pub use operator::Operator;
+pub use stack::Stack;
+pub use wait::{Check, eventually};
+
+use crate::process::tail;
+use crate::{Options, Sandbox};
+
+/// A [`Sandbox`], whose fields and methods it has, and the operators that run in it.
+pub struct Scenario {
+    operators: Mutex<Vec<Arc<Operator>>>,
+    kinds: objects::Kinds,
+    sandbox: Sandbox,
+}
+
+impl Scenario {
+    /// The default cluster with the operator running, and no stack.
+    pub async fn start() -> Self {
+        Self::start_with(Options::default(), Install::default()).await
+    }
+
+    pub async fn start_with(options: Options, install: Install) -> Self {
+        let scenario = Self::without_operator(options).await;
+        scenario.install(install).await;
+        scenario
+    }
+
+    pub async fn without_operator(options: Options) -> Self {
+        Sandbox::start(options)
+            .await
+            .must("start the sandbox")
+            .into()
+    }
+
+    /// The first replica.
+    pub fn operator(&self) -> Arc<Operator> {
+        self.operators()
+            .first()
+            .expect("no operator is installed")
+            .clone()
+    }
+
+    fn operators(&self) -> Vec<Arc<Operator>> {
+        self.operators
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
+    }
+
+    fn print_post_mortem(&self) {
+        for (title, query) in [
+            (
+                "status of the stacks",
+                r#"kfs --output=jsonpath-as-json={.items[*].status}"#,
+            ),
+            (
+                "pods and nodes",
+                "pods,nodes --all-namespaces --output=wide",
+            ),
+        ] {
+            let mut kubectl = self.program("kubectl", self.env());
+            if let Ok(output) = kubectl
+                .args(["get", "--request-timeout=20s"])
+                .args(query.split(' '))
+                .output()
+            {
+                let output = Output::from(output);
+                eprintln!("--- {title}\n{}{}", output.stdout, output.stderr);
+            }
+        }
+        for operator in self.operators() {
+            eprintln!(
+                "--- end of the log of {}\n{}",
+                operator.name(),
+                tail(&operator.log(), 40)
+            );
+        }
+        eprintln!("--- logs are kept in {}", self.folder.root().display());
+    }
+}
+
+impl From<Sandbox> for Scenario {
+    fn from(sandbox: Sandbox) -> Self {
+        Self {
+            operators: Mutex::default(),
+            kinds: objects::Kinds::default(),
+            sandbox,
+        }
+    }
+}
+
+impl Deref for Scenario {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+impl Drop for Scenario {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.print_post_mortem();
+            self.sandbox.folder.keep();
+        }
+        // A scenario may still hold a handle.
+        for operator in self.operators() {
+            operator.kill();
+        }
+    }
+}
+
+/// `expect`, with the error's causes on one readable line.
+trait Must<T> {
+    fn must(self, action: &str) -> T;
+}
+
+impl<T, E: Into<anyhow::Error>> Must<T> for Result<T, E> {
+    #[track_caller]
+    fn must(self, action: &str) -> T {
+        match self {
+            Ok(value) => value,
+            Err(error) => panic!("cannot {action}: {:#}", error.into()),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Getting nodes to run, and telling whether any was lost.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::{Must, Scenario, condition, eventually, text};
+
+const SAMPLE_APP: &str = include_str!("../../../examples/app.yaml");
+
+impl Scenario {
+    /// Creates or scales the Deployment `default/app`, one pod a node of any pool, and waits until it runs.
+    pub async fn run_app(&self, replicas: u32) {
+        self.run_app_on("app", replicas, json!({})).await;
+    }
+
+    /// The same under another name, on nodes with these labels, such as `{"karpenter.sh/nodepool": "gpu"}`.
+    pub async fn run_app_on(&self, name: &str, replicas: u32, node_selector: Value) {
+        self.apply(Self::app(name, replicas, node_selector)).await;
+        self.wait_rolled_out(&format!("default/{name}")).await;
+    }
+
+    /// `examples/app.yaml` with these changes. Its pods are labelled `app=NAME`.
+    pub fn app(name: &str, replicas: u32, node_selector: Value) -> Value {
+        let renamed = SAMPLE_APP.replace(": sample", &format!(": {}", json!(name)));
+        let mut app: Value = serde_saphyr::from_str(&renamed).must("read the sample app");
+        app["spec"]["replicas"] = replicas.into();
+        app["spec"]["template"]["spec"]["nodeSelector"] = node_selector;
+        app
+    }
+
+    /// The UIDs of each pool's NodeClaims. One that is being deleted counts as gone.
+    pub async fn claims_by_pool(&self) -> BTreeMap<String, BTreeSet<String>> {
+        let mut pools = BTreeMap::<_, BTreeSet<_>>::new();
+        for claim in self.list("nodeclaim", "karpenter.sh/nodepool").await {
+            let metadata = &claim["metadata"];
+            if metadata["deletionTimestamp"].is_null() {
+                let pool = text(&metadata["labels"]["karpenter.sh/nodepool"]);
+                pools
+                    .entry(pool.into())
+                    .or_default()
+                    .insert(text(&metadata["uid"]).into());
+            }
+        }
+        pools
+    }
+
+    pub async fn claims(&self, pool: &str) -> BTreeSet<String> {
+        self.claims_by_pool().await.remove(pool).unwrap_or_default()
+    }
+
+    /// Returns once the garbage collector deletes a NodeClaim that has lost its NodePool.
+    /// Until then, "nothing was deleted" proves nothing.
+    pub async fn wait_for_garbage_collector(&self) {
+        for crd in [
+            "nodepools.karpenter.sh",
+            "nodeclaims.karpenter.sh",
+            "ec2nodeclasses.karpenter.k8s.aws",
+        ] {
+            self.wait_for("crd", crd, |crd| {
+                condition(crd, "Established")["status"] == "True"
+            })
+            .await;
+        }
+        // It looks for new kinds when it starts, and after that only every 30 seconds.
+        self.control_plane
+            .restart_controller_manager()
+            .must("restart the controller manager");
+        let name = "garbage-collector-probe";
+        let owner =
+            json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "name": name, "uid": name});
+        let orphan = json!({
+            "apiVersion": "karpenter.sh/v1",
+            "kind": "NodeClaim",
+            "metadata": {"name": name, "ownerReferences": [owner]},
+            // Karpenter leaves alone a claim of another provider's class.
+            "spec": {"nodeClassRef": {"group": "probe.invalid", "kind": "Probe", "name": name}, "requirements": []},
+        });
+        eventually("a NodeClaim can be created", async || {
+            self.try_apply(orphan.clone()).await
+        })
+        .await;
+        self.wait_gone("nodeclaim", name).await;
+    }
+}

@@ -1,0 +1,3 @@
+//! Scenarios: each runs in a sandbox of its own. `docs/sandbox.md` says how to write one.
+
+mod sandbox;
