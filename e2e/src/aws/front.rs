@@ -87,7 +87,7 @@ async fn dispatch(aws: &Aws, request: Request) -> Result<Reply> {
         ("eks", _) => eks::handle(aws, &request).await,
         ("iam", _) => iam::handle(aws, request).await,
         ("sts", _) => sts::handle(aws, &request).await,
-        ("sqs", _) => sqs::handle(aws, &request).await,
+        ("sqs", _) => sqs::handle(aws, request).await,
         ("events", _) => events::handle(aws, request).await,
         ("ecr", "GetAuthorizationToken") => Ok(ecr::authorization_token(aws)),
         _ => aws.moto().forward(&request).await,

@@ -1,4 +1,4 @@
-//! IAM: moto's, with the limits and the calls that it lacks.
+//! IAM: moto's, with the calls that it lacks.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -7,20 +7,23 @@ use serde_json::{Value, json};
 
 use super::moto::{Moto, found};
 use super::reply::{Error, Reply, Result};
-use super::request::{Request, is_name, is_tag, items};
-use super::{Aws, STS_AUDIENCE, managed_policies, policy};
+use super::request::Request;
+use super::xml::Element;
+use super::{Aws, STS_AUDIENCE, iam_rules, managed_policies, policy};
 
 pub const SERVICE_ROLE_PATH: &str = "/aws-service-role/";
-
-const TRUST_POLICY_SIZE: usize = 2048;
-const MANAGED_POLICY_SIZE: usize = 6144;
-const INLINE_POLICIES_SIZE: usize = 10240;
-const POLICIES_PER_ROLE: usize = 10;
 
 #[derive(Default)]
 pub struct Memory {
     /// When each role was made, by its name in lower case.
     created: BTreeMap<String, Instant>,
+}
+
+impl Memory {
+    /// Unlike moto, IAM ignores case.
+    pub fn has_role(&self, name: &str) -> bool {
+        self.created.contains_key(&name.to_lowercase())
+    }
 }
 
 pub struct Role {
@@ -64,16 +67,22 @@ pub async fn create_oidc_provider(moto: &Moto, issuer: &str) -> Result<()> {
 }
 
 pub async fn handle(aws: &Aws, mut request: Request) -> Result<Reply> {
-    check_text(&request)?;
-    check_document(&request)?;
     managed_policies::hide(aws, &mut request).await?;
-    check_against_account(aws, &request).await?;
+    iam_rules::check(aws, &request).await?;
     let mut reply = match request.action.as_str() {
         "CreateServiceLinkedRole" => {
             create_service_linked_role(aws, request.text("AWSServiceName")).await?
         }
         "AddClientIDToOpenIDConnectProvider" | "RemoveClientIDFromOpenIDConnectProvider" => {
             edit_client_ids(aws.moto(), &request).await?
+        }
+        "ListInstanceProfileTags" => {
+            let profile = instance_profile(aws.moto(), request.text("InstanceProfileName")).await?;
+            let tags = Element::parent("Tags", profile.list("Tags").into());
+            Reply::xml(
+                &request.action,
+                vec![tags, Element::leaf("IsTruncated", "false")],
+            )
         }
         _ => aws.moto().forward(&request).await?,
     };
@@ -83,150 +92,44 @@ pub async fn handle(aws: &Aws, mut request: Request) -> Result<Reply> {
         "CreateRole" => drop(aws.state().iam.created.insert(role_name, Instant::now())),
         "DeleteRole" => drop(aws.state().iam.created.remove(&role_name)),
         "ListPolicies" => managed_policies::omit_from_list(&mut reply),
+        "ListInstanceProfiles" => omit_tags(&mut reply),
         _ => {}
     }
     reply.body = managed_policies::reveal(aws, &reply.body);
     Ok(reply)
 }
 
-fn check_text(request: &Request) -> Result<()> {
-    let invalid = |field: &str, rule: &str| {
-        let message = format!(
-            "1 validation error detected: Value at '{field}' failed to satisfy constraint: {rule}"
-        );
-        Err(Error::new(400, "ValidationError", message))
-    };
-    for (field, longest) in [
-        ("RoleName", 64),
-        ("PolicyName", 128),
-        ("InstanceProfileName", 128),
-    ] {
-        if request.params[field]
-            .as_str()
-            .is_some_and(|name| !is_name(name, longest, "_+=,.@-"))
-        {
-            return invalid(
-                field,
-                &format!("Member must have 1 to {longest} characters of [\\w+=,.@-]"),
-            );
+fn omit_tags(reply: &mut Reply) {
+    let mut answer = reply.to_xml();
+    if let Some(profiles) = answer.find_mut("InstanceProfiles") {
+        for profile in &mut profiles.children {
+            profile.children.retain(|field| field.name != "Tags");
         }
     }
-    let is_path = |path: &str| path.starts_with('/') && path.ends_with('/') && path.len() <= 512;
-    if !request.params["Path"].as_str().is_none_or(is_path) {
-        return invalid(
-            "Path",
-            "Member must begin and end with / and have at most 512 characters",
-        );
-    }
-    let description = request.text("Description");
-    if description.chars().count() > 1000 || description.chars().any(|c| c > '\u{ff}') {
-        return invalid(
-            "Description",
-            "Member must have at most 1000 Latin-1 characters",
-        );
-    }
-    if !request
-        .form_tags()
-        .iter()
-        .all(|(key, value)| is_tag(key, value))
-    {
-        return invalid(
-            "Tags",
-            "Member must satisfy regular expression pattern: [\\p{L}\\p{Z}\\p{N}_.:/=+\\-@]*",
-        );
-    }
-    Ok(())
+    reply.body = answer.to_string();
 }
 
-fn size(document: &str) -> usize {
-    document.chars().filter(|c| !c.is_whitespace()).count()
+/// Without its roles, whose tags would be mistaken for its own.
+pub async fn instance_profile(moto: &Moto, name: &str) -> Result<Element> {
+    let answer = moto
+        .query(
+            "iam",
+            "GetInstanceProfile",
+            &[("InstanceProfileName", name)],
+        )
+        .await?;
+    let mut profile = answer.find("InstanceProfile").cloned().unwrap_or_default();
+    profile.children.retain(|field| field.name != "Roles");
+    Ok(profile)
 }
 
-fn limit_exceeded(message: String) -> Result<()> {
-    Err(Error::new(409, "LimitExceeded", message))
-}
-
-fn check_document(request: &Request) -> Result<()> {
-    let (field, quota, limit) = match request.action.as_str() {
-        "CreateRole" => (
-            "AssumeRolePolicyDocument",
-            "ACLSizePerRole",
-            TRUST_POLICY_SIZE,
-        ),
-        "UpdateAssumeRolePolicy" => ("PolicyDocument", "ACLSizePerRole", TRUST_POLICY_SIZE),
-        "CreatePolicy" | "CreatePolicyVersion" => {
-            ("PolicyDocument", "PolicySize", MANAGED_POLICY_SIZE)
-        }
-        _ => return Ok(()),
-    };
-    let document = request.text(field);
-    if size(document) > limit {
-        return limit_exceeded(format!("Cannot exceed quota for {quota}: {limit}"));
-    }
-    if request.action == "CreateRole" && !is_trust_policy(document) {
-        let message =
-            "Each statement of a trust policy needs Effect, Principal and Action, and no Resource";
-        return Err(Error::new(400, "MalformedPolicyDocument", message));
-    }
-    Ok(())
-}
-
-fn is_trust_policy(document: &str) -> bool {
-    let policy: Value = serde_json::from_str(document).unwrap_or_default();
-    let statements = items(&policy["Statement"]);
-    let is_complete = |statement: &Value| {
-        let has = |field| !statement[field].is_null();
-        has("Effect") && has("Principal") && has("Action") && !has("Resource")
-    };
-    !statements.is_empty() && statements.iter().all(is_complete)
-}
-
-async fn check_against_account(aws: &Aws, request: &Request) -> Result<()> {
-    let moto = aws.moto();
-    if let Some(boundary) = request.params["PermissionsBoundary"].as_str()
-        && found(
-            moto.query("iam", "GetPolicy", &[("PolicyArn", boundary)])
-                .await,
-        )?
-        .is_none()
-    {
-        let message = format!("Scope ARN: {boundary} does not exist or is not attachable.");
-        return Err(Error::new(404, "NoSuchEntity", message));
-    }
-    let name = request.text("RoleName");
-    let role = ("RoleName", name);
-    match request.action.as_str() {
-        "CreateRole" if aws.state().iam.created.contains_key(&name.to_lowercase()) => {
-            let message = format!("Role with name {name} already exists.");
-            return Err(Error::new(409, "EntityAlreadyExists", message));
-        }
-        "AttachRolePolicy" => {
-            let answer = found(moto.query("iam", "ListAttachedRolePolicies", &[role]).await)?
-                .unwrap_or_default();
-            let attached = answer.texts("PolicyArn");
-            if attached.len() >= POLICIES_PER_ROLE && !attached.contains(&request.text("PolicyArn"))
-            {
-                return limit_exceeded(format!(
-                    "Cannot exceed quota for PoliciesPerRole: {POLICIES_PER_ROLE}"
-                ));
-            }
-        }
-        "PutRolePolicy" => {
-            let mut total = size(request.text("PolicyDocument"));
-            for (other, document) in found(inline_policies(moto, name).await)?.unwrap_or_default() {
-                if other != request.text("PolicyName") {
-                    total += size(&document.to_string());
-                }
-            }
-            if total > INLINE_POLICIES_SIZE {
-                return limit_exceeded(format!(
-                    "Maximum policy size of {INLINE_POLICIES_SIZE} bytes exceeded for role {name}"
-                ));
-            }
-        }
-        _ => {}
-    }
-    Ok(())
+/// Every item of one of IAM's lists.
+pub async fn list(moto: &Moto, action: &str, field: &str) -> Result<Vec<Element>> {
+    Ok(moto
+        .query("iam", action, &[("MaxItems", "1000")])
+        .await?
+        .list(field)
+        .into())
 }
 
 pub async fn inline_policies(moto: &Moto, role: &str) -> Result<BTreeMap<String, Value>> {

@@ -12,6 +12,7 @@ mod events;
 mod faults;
 mod front;
 mod iam;
+mod iam_rules;
 mod managed_policies;
 mod moto;
 mod network;

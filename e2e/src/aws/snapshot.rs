@@ -44,14 +44,6 @@ fn normalize(aws: &Aws, value: &mut Value) {
     }
 }
 
-async fn list(moto: &Moto, action: &str, field: &str) -> Result<Vec<Element>> {
-    Ok(moto
-        .query("iam", action, &[("MaxItems", "1000")])
-        .await?
-        .list(field)
-        .into())
-}
-
 fn tags(resource: &Element) -> Value {
     resource
         .list("Tags")
@@ -63,7 +55,7 @@ fn tags(resource: &Element) -> Value {
 /// The ordinary roles, and the names of the service-linked ones.
 async fn roles(moto: &Moto) -> Result<(Value, Value)> {
     let (mut roles, mut linked) = (Map::new(), BTreeSet::new());
-    for listed in list(moto, "ListRoles", "Roles").await? {
+    for listed in iam::list(moto, "ListRoles", "Roles").await? {
         let name = listed.text("RoleName");
         if listed.text("Path").starts_with(iam::SERVICE_ROLE_PATH) {
             linked.insert(name.to_owned());
@@ -88,7 +80,7 @@ async fn roles(moto: &Moto) -> Result<(Value, Value)> {
 
 async fn policies(moto: &Moto) -> Result<Value> {
     let mut policies = Map::new();
-    for listed in list(moto, "ListPolicies", "Policies").await? {
+    for listed in iam::list(moto, "ListPolicies", "Policies").await? {
         if listed
             .text("Path")
             .starts_with(managed_policies::HIDDEN_PATH)
@@ -110,15 +102,9 @@ async fn policies(moto: &Moto) -> Result<Value> {
 
 async fn instance_profiles(moto: &Moto) -> Result<Value> {
     let mut profiles = Map::new();
-    for listed in list(moto, "ListInstanceProfiles", "InstanceProfiles").await? {
+    for listed in iam::list(moto, "ListInstanceProfiles", "InstanceProfiles").await? {
         let name = listed.text("InstanceProfileName");
-        let tagged = moto
-            .query(
-                "iam",
-                "ListInstanceProfileTags",
-                &[("InstanceProfileName", name)],
-            )
-            .await?;
+        let tagged = iam::instance_profile(moto, name).await?;
         let summary = json!({"path": listed.text("Path"), "roles": listed.texts("RoleName"), "tags": tags(&tagged)});
         profiles.insert(name.into(), summary);
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::Aws;
-use super::moto::Moto;
+use super::moto::{Moto, found};
 use super::reply::{Error, Reply, Result};
 use super::request::{Request, is_name, items};
 
@@ -15,12 +15,17 @@ pub struct Memory {
     deleted: BTreeMap<String, Instant>,
 }
 
-pub async fn handle(aws: &Aws, request: &Request) -> Result<Reply> {
+pub async fn handle(aws: &Aws, mut request: Request) -> Result<Reply> {
     check_attributes(&request.params["Attributes"])?;
     if request.action == "CreateQueue" {
         check_name(aws, request.text("QueueName"))?;
+        let lookup = json!({"QueueName": request.text("QueueName")});
+        if found(aws.moto().json("sqs", "GetQueueUrl", lookup).await)?.is_some() {
+            // Creating a queue that exists succeeds, but does not tag it.
+            request.remove("tags");
+        }
     }
-    let mut reply = aws.moto().forward(request).await?;
+    let mut reply = aws.moto().forward(&request).await?;
     if request.action == "DeleteQueue" && reply.is_success() {
         let name = queue_name(request.text("QueueUrl"));
         aws.state().sqs.deleted.insert(name.into(), Instant::now());

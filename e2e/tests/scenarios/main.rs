@@ -1,3 +1,4 @@
 //! Scenarios: each runs in a sandbox of its own. `docs/sandbox.md` says how to write one.
 
 mod sandbox;
+mod sandbox_aws;
