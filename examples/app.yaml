@@ -19,7 +19,7 @@ spec:
       topologySpreadConstraints:
         - topologyKey: topology.kubernetes.io/zone
           maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
+          whenUnsatisfiable: DoNotSchedule
           labelSelector:
             matchLabels:
               app: sample

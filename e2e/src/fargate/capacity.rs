@@ -1,6 +1,9 @@
 //! The size that Fargate provisions, and bills, for a pod.
 
 use k8s_openapi::api::core::v1::{Container, PodSpec};
+use serde_json::json;
+
+use crate::karpenter::quantity;
 
 const GIB: f64 = (1u64 << 30) as f64;
 
@@ -31,39 +34,13 @@ pub fn provisioned(pod: &PodSpec) -> Option<String> {
 }
 
 fn requested(pod: &PodSpec, resource: &str) -> f64 {
-    let of = |container: &Container| {
-        number(
-            &container
-                .resources
-                .as_ref()?
-                .requests
-                .as_ref()?
-                .get(resource)?
-                .0,
-        )
-    };
+    let of = |container: &Container| quantity(&json!(container.resources)["requests"][resource]);
     let together = pod.containers.iter().filter_map(of).sum();
     pod.init_containers
         .iter()
         .flatten()
         .filter_map(of)
         .fold(together, f64::max)
-}
-
-fn number(quantity: &str) -> Option<f64> {
-    let digits = quantity.trim_end_matches(char::is_alphabetic);
-    let value: f64 = digits.parse().ok()?;
-    Some(match &quantity[digits.len()..] {
-        "m" => value / 1e3,
-        "" => value,
-        "k" => value * 1e3,
-        "M" => value * 1e6,
-        "G" => value * 1e9,
-        "Ki" => value * 1024.0,
-        "Mi" => value * 1024.0 * 1024.0,
-        "Gi" => value * GIB,
-        _ => f64::INFINITY,
-    })
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use super::operator::Launch;
 use super::{Must, Operator, Scenario, condition, name, text};
 use crate::aws::STS_AUDIENCE;
 use crate::control_plane::LAPTOP;
+use crate::environment::Variables;
 use crate::tools;
 
 const DEFAULT_MODE: Mode = Mode::Laptop;
@@ -155,18 +156,15 @@ impl Scenario {
             .control_plane
             .access
             .write_kubeconfig(&user, &token, NAMESPACE);
-        let mut env = self.env_without_keys(&kubeconfig.must("write a kubeconfig"));
+        let mut sandbox = self.env_without_keys(&kubeconfig.must("write a kubeconfig"));
         // As on Fargate, the region must come from the pod.
-        env.retain(|name, _| !name.ends_with("_REGION"));
-        for variable in container["env"].as_array().into_iter().flatten() {
-            let name = text(&variable["name"]);
-            // The chart may choose another source of Karpenter's chart, but never one off this machine.
-            let value = resolve(variable, &pod);
-            if name != "KFS_KARPENTER_CHART" || value.starts_with("oci://127.0.0.1:") {
-                env.insert(name.into(), value);
-            }
-        }
-        env.insert("AWS_ENDPOINT_URL".into(), self.aws.url().into());
+        sandbox.retain(|name, _| !name.ends_with("_REGION"));
+        let variables = container["env"].as_array().into_iter().flatten();
+        let mut env: Variables = variables
+            .map(|variable| (text(&variable["name"]).into(), resolve(variable, &pod)))
+            .collect();
+        // Where both set a variable the sandbox wins, so that no value leads off this machine.
+        env.extend(sandbox);
 
         let service_account = self
             .get("serviceaccount", &format!("{NAMESPACE}/{account}"))

@@ -20,12 +20,14 @@ impl Scenario {
         self.wait_rolled_out(&format!("default/{name}")).await;
     }
 
-    /// `examples/app.yaml` with these changes. Its pods are labelled `app=NAME`.
+    /// `examples/app.yaml` with these changes and no zone spread. Its pods are labelled `app=NAME`.
     pub fn app(name: &str, replicas: u32, node_selector: Value) -> Value {
         let renamed = SAMPLE_APP.replace(": sample", &format!(": {}", json!(name)));
         let mut app: Value = serde_saphyr::from_str(&renamed).must("read the sample app");
         app["spec"]["replicas"] = replicas.into();
         app["spec"]["template"]["spec"]["nodeSelector"] = node_selector;
+        // It would keep pods Pending in a scenario whose pool has a single zone.
+        app["spec"]["template"]["spec"]["topologySpreadConstraints"] = json!([]);
         app
     }
 

@@ -36,6 +36,8 @@ use tokio::task::JoinSet;
 
 use crate::aws::Aws;
 
+pub(crate) use resources::quantity;
+
 /// A handle on the stand-in, which stops when the last clone is dropped.
 #[derive(Clone)]
 pub struct Karpenter {
