@@ -128,6 +128,7 @@ impl Scenario {
         let mut env = self.env_without_keys(&self.control_plane.access.kubeconfig(LAPTOP));
         env.extend(self.aws.env());
         env.insert("KFS_POD_NAME".into(), name.clone());
+        env.insert("KFS_LEASE_NAMESPACE".into(), "default".into());
         let resync = install
             .resync
             .into_iter()
