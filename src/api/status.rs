@@ -1,0 +1,108 @@
+//! The stack's status.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{StringMap, is_default};
+
+/// What the operator last saw. It is only a report: nothing is lost if it is wiped.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct StackStatus {
+    /// The generation that this status describes; -1 before the operator has seen the stack.
+    #[serde(default)]
+    pub observed_generation: i64,
+    /// Ready, Reconciling and Stalled as kstatus defines them, one condition per stage, and
+    /// RolloutPending.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditions: Vec<Condition>,
+    /// The last value of the annotation reconcile.fluxcd.io/requestedAt that was acted on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_handled_reconcile_at: Option<String>,
+    /// The stack's state in one line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    /// The Karpenter version that last finished rolling out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub karpenter_version: Option<String>,
+    /// How many pools the stack manages, retiring ones included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pools: Option<i64>,
+    /// How many NodeClaims those pools have.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<i64>,
+    /// How many nodes wait for a rollout to be approved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub awaiting_approval: Option<i64>,
+    /// The stack's pools, and any other pool whose nodes a waiting change could drift.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node_pools: Vec<PoolStatus>,
+    /// The AWS resources in use.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub aws: AwsStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct PoolStatus {
+    /// Name of the NodePool.
+    pub name: String,
+    /// Its NodeClaims, launching and terminating ones included.
+    pub nodes: i64,
+    /// How many of them Karpenter has marked Drifted.
+    pub drifted: i64,
+    /// The stack does not manage this pool.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unmanaged: bool,
+    /// The rollout that waits or runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutStatus>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct RolloutStatus {
+    /// What to add to spec.approvals.
+    pub id: String,
+    /// Pending until approved, then Rolling, or Blocked while Karpenter cannot move the pods.
+    pub state: RolloutState,
+    /// Nodes still to be replaced or removed.
+    pub nodes: i64,
+    /// Karpenter's drift reasons, or Retirement, NodeClassChange or KarpenterVersionChange.
+    pub causes: Vec<String>,
+    /// Why it is blocked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
+pub enum RolloutState {
+    Pending,
+    Rolling,
+    Blocked,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AwsStatus {
+    /// Name of the interruption queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue_name: Option<String>,
+    /// URL of the interruption queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue_url: Option<String>,
+    /// Karpenter's IRSA role.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub controller_role_arn: Option<String>,
+    /// The role of nodes whose class names no other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_role_arn: Option<String>,
+    /// The role with which Fargate pulls images and writes logs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_execution_role_arn: Option<String>,
+    /// The IRSA role of each Fargate workload that has one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub workload_role_arns: StringMap,
+    /// Names of the stack's Fargate profiles.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fargate_profiles: Vec<String>,
+}

@@ -1,0 +1,61 @@
+//! Sits in every SDK client: counts attempts, and stops them once the lease is lost.
+
+use aws_sdk_iam::config::interceptors::{BeforeTransmitInterceptorContextRef, FinalizerInterceptorContextRef};
+use aws_sdk_iam::config::{ConfigBag, Intercept, RuntimeComponents};
+use aws_sdk_iam::error::BoxError;
+use aws_smithy_runtime_api::client::orchestrator::Metadata;
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+
+use crate::fence::Fence;
+
+#[derive(Clone, Debug)]
+pub struct Calls {
+    pub counts: Family<CallCount, Counter>,
+    fence: Fence,
+}
+
+#[derive(Clone, Debug, EncodeLabelSet, Hash, PartialEq, Eq)]
+pub struct CallCount {
+    service: String,
+    action: String,
+    /// The HTTP status, or 0 with no answer.
+    status: u16,
+}
+
+impl Calls {
+    pub(super) fn new(fence: Fence) -> Self {
+        Self { counts: Family::default(), fence }
+    }
+}
+
+impl Intercept for Calls {
+    fn name(&self) -> &'static str {
+        "kfs"
+    }
+
+    /// Runs before each attempt, so it also catches the SDK's own retries.
+    fn read_before_transmit(
+        &self,
+        _: &BeforeTransmitInterceptorContextRef<'_>,
+        _: &RuntimeComponents,
+        _: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        if self.fence.is_open() { Ok(()) } else { Err("the leader's lease has run out".into()) }
+    }
+
+    fn read_after_attempt(
+        &self,
+        context: &FinalizerInterceptorContextRef<'_>,
+        _: &RuntimeComponents,
+        config: &mut ConfigBag,
+    ) -> Result<(), BoxError> {
+        if let Some(call) = config.load::<Metadata>() {
+            let status = context.response().map_or(0, |response| response.status().as_u16());
+            let labels = CallCount { service: call.service().to_lowercase(), action: call.name().into(), status };
+            self.counts.get_or_create(&labels).inc();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! The instance profiles that Karpenter makes, which it can leave behind when it is removed.
+
+use aws_sdk_iam::types::InstanceProfile;
+
+use super::{Aws, Called, Result};
+use crate::desired::facts::Cluster;
+use crate::plan::{Change, Step, Verb};
+
+const KIND: &str = "instance profile";
+
+#[derive(Debug)]
+pub struct Delete {
+    roles: Vec<String>,
+}
+
+/// Where Karpenter 1.7 and later keep one cluster's profiles.
+pub fn path(cluster: &Cluster) -> String {
+    format!("/karpenter/{}/{}/", cluster.region, cluster.name)
+}
+
+pub async fn observe(aws: &Aws, cluster: &Cluster) -> Result<Vec<InstanceProfile>> {
+    let pages = aws.iam.list_instance_profiles().path_prefix(path(cluster)).into_paginator();
+    pages.items().send().try_collect().await.during("iam:ListInstanceProfiles")
+}
+
+pub fn removal(profile: &InstanceProfile) -> Step<Delete> {
+    let roles = profile.roles().iter().map(|role| role.role_name().into()).collect();
+    Change::aws(Verb::Delete, KIND, profile.instance_profile_name()).by(Delete { roles })
+}
+
+impl super::Write for Delete {
+    async fn apply(&self, aws: &Aws, name: &str) -> Result<()> {
+        for role in &self.roles {
+            let call = aws.iam.remove_role_from_instance_profile().instance_profile_name(name).role_name(role);
+            call.send().await.found("iam:RemoveRoleFromInstanceProfile")?;
+        }
+        aws.iam
+            .delete_instance_profile()
+            .instance_profile_name(name)
+            .send()
+            .await
+            .found("iam:DeleteInstanceProfile")?;
+        Ok(())
+    }
+}

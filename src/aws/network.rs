@@ -1,0 +1,89 @@
+//! The cluster's VPC, which kfs only reads.
+
+use aws_sdk_ec2::types::{self, Filter, Route, RouteState, RouteTable, Tag};
+
+use super::{Aws, Called, Result, owned};
+use crate::api::StringMap;
+use crate::desired::facts::{Network, Reach, SecurityGroup, Subnet};
+
+pub async fn observe(aws: &Aws, vpc_id: &str) -> Result<Network> {
+    let in_vpc = || Filter::builder().name("vpc-id").values(vpc_id).build();
+    let subnets = aws.cache.read("subnets", vpc_id, async {
+        let pages = aws.ec2.describe_subnets().filters(in_vpc()).into_paginator();
+        pages.items().send().try_collect().await.during("ec2:DescribeSubnets")
+    });
+    let tables = aws.cache.read("route tables", vpc_id, async {
+        let pages = aws.ec2.describe_route_tables().filters(in_vpc()).into_paginator();
+        pages.items().send().try_collect().await.during("ec2:DescribeRouteTables")
+    });
+    let groups = aws.cache.read("security groups", vpc_id, async {
+        let pages = aws.ec2.describe_security_groups().filters(in_vpc()).into_paginator();
+        let groups: Vec<_> = pages.items().send().try_collect().await.during("ec2:DescribeSecurityGroups")?;
+        Ok(groups.iter().map(security_group).collect::<Vec<_>>())
+    });
+    let (subnets, tables, groups) = futures::join!(subnets, tables, groups);
+    let (subnets, tables): (Vec<types::Subnet>, Vec<RouteTable>) = (subnets?, tables?);
+
+    let subnet = |subnet: &types::Subnet| {
+        let id = owned(subnet.subnet_id());
+        Subnet { reach: reach(&id, &tables), id, zone: owned(subnet.availability_zone()), tags: tags(subnet.tags()) }
+    };
+    let mut network = Network { subnets: subnets.iter().map(subnet).collect(), security_groups: groups? };
+    // EC2's order varies, and these lists end up in messages that should not.
+    network.subnets.sort_by(|a, b| a.id.cmp(&b.id));
+    network.security_groups.sort_by(|a, b| a.id.cmp(&b.id));
+    Ok(network)
+}
+
+fn security_group(group: &types::SecurityGroup) -> SecurityGroup {
+    SecurityGroup { id: owned(group.group_id()), name: owned(group.group_name()), tags: tags(group.tags()) }
+}
+
+fn tags(tags: &[Tag]) -> StringMap {
+    tags.iter().map(|tag| (owned(tag.key()), owned(tag.value()))).collect()
+}
+
+/// Only the route table counts, not names, tags or `MapPublicIpOnLaunch`. A subnet with no table of
+/// its own uses the VPC's main one.
+fn reach(subnet_id: &str, tables: &[RouteTable]) -> Reach {
+    let own = tables.iter().find(|table| table.associations().iter().any(|link| link.subnet_id() == Some(subnet_id)));
+    let main = || tables.iter().find(|table| table.associations().iter().any(|link| link.main() == Some(true)));
+    let routes = own.or_else(main).map(RouteTable::routes).unwrap_or_default();
+    let is_way_out = |route: &Route| {
+        route.destination_cidr_block() == Some("0.0.0.0/0") && route.state() != Some(&RouteState::Blackhole)
+    };
+    if routes.iter().any(|route| route.gateway_id().is_some_and(|gateway| gateway.starts_with("igw-"))) {
+        Reach::Public
+    } else if routes.iter().any(is_way_out) {
+        Reach::Private
+    } else {
+        Reach::Isolated
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_sdk_ec2::types::RouteTableAssociation;
+    use aws_sdk_ec2::types::builders::RouteBuilder;
+
+    use super::*;
+
+    fn table(subnet: Option<&str>, route: RouteBuilder) -> RouteTable {
+        let link = RouteTableAssociation::builder().set_subnet_id(subnet.map(Into::into)).main(subnet.is_none());
+        RouteTable::builder().associations(link.build()).routes(route.build()).build()
+    }
+
+    #[test]
+    fn subnets_are_judged_by_their_own_table_or_else_the_main_one() {
+        let default = || Route::builder().destination_cidr_block("0.0.0.0/0");
+        let tables = [
+            table(None, default().gateway_id("igw-1")),
+            table(Some("nat"), default().nat_gateway_id("nat-1")),
+            table(Some("transit"), default().transit_gateway_id("tgw-1")),
+            table(Some("dead-nat"), default().nat_gateway_id("nat-2").state(RouteState::Blackhole)),
+            table(Some("local"), Route::builder().destination_cidr_block("10.0.0.0/16").gateway_id("local")),
+        ];
+        let found = ["implicit", "nat", "transit", "dead-nat", "local"].map(|id| reach(id, &tables));
+        assert_eq!(found, [Reach::Public, Reach::Private, Reach::Private, Reach::Isolated, Reach::Isolated]);
+    }
+}

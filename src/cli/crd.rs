@@ -1,0 +1,10 @@
+//! `kfs crd`
+
+use std::process::ExitCode;
+
+use crate::plan::Result;
+
+pub fn run() -> Result<ExitCode> {
+    super::print(&super::yaml(&crate::api::crd())?)?;
+    Ok(ExitCode::SUCCESS)
+}

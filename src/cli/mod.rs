@@ -1,0 +1,80 @@
+//! The command line, one file a command.
+
+mod approve;
+mod crd;
+mod run;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::plan::{Problem, Result};
+
+/// Runs Karpenter on EKS Fargate from one resource, and lets no edit cost a node without a yes.
+///
+/// kfs follows kubeconfig (KUBECONFIG) and the AWS SDK's usual settings (AWS_PROFILE, AWS_REGION).
+/// Linked as kubectl-kfs, it also works as `kubectl kfs`.
+#[derive(Parser)]
+#[command(name = "kfs", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Approve(approve::Args),
+    /// Print the KarpenterFargateStack CRD
+    Crd,
+    /// Print a script that completes kfs's commands and flags
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+pub async fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            // clap would exit with 2, which `plan` and `doctor` give a meaning of their own.
+            return if error.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS };
+        }
+    };
+    let result = match cli.command {
+        Command::Run(args) => Box::pin(run::run(args)).await,
+        Command::Approve(args) => Box::pin(approve::run(args)).await,
+        Command::Crd => crd::run(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "kfs", &mut script);
+            print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+        }
+    };
+    result.unwrap_or_else(|problem| {
+        tell(&format!("error: {problem}"));
+        ExitCode::FAILURE
+    })
+}
+
+/// Writes to standard output, in colour only on a terminal. A reader that has left, as `head` does, is no error.
+fn print(text: &str) -> Result<()> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Problem::waiting("CannotWrite", format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes a line to standard error.
+fn tell(line: &str) {
+    let _ = writeln!(anstream::stderr(), "{line}");
+}
+
+fn yaml(document: &impl serde::Serialize) -> Result<String> {
+    serde_saphyr::to_string(document)
+        .map_err(|error| Problem::waiting("CannotWrite", format!("cannot write YAML: {error}")))
+}

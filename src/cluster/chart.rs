@@ -1,0 +1,158 @@
+//! Fetches Karpenter's chart from an OCI registry.
+
+use std::io::Read;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::GzDecoder;
+use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::errors::OciDistributionError;
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference};
+use serde_json::Value;
+
+use super::Object;
+use crate::desired::karpenter::Release;
+use crate::desired::kinds::{NODE_CLAIM, NODE_CLASS, NODE_POOL};
+use crate::desired::versions::Version;
+use crate::plan::fields::text;
+use crate::plan::{Problem, Result};
+
+const FIELD: &str = "spec.karpenter.chart";
+const CHART_LAYER: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+/// The real chart is under 50 kB, and 300 kB unpacked.
+const MOST_PACKED: i64 = 2 << 20;
+pub(super) const MOST_UNPACKED: u64 = 8 << 20;
+const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The reason of the problem when the registry wants a login.
+pub const LOGIN_NEEDED: &str = "ChartUnauthorized";
+
+pub struct Login {
+    pub user: String,
+    pub password: String,
+}
+
+pub fn registry_of(source: &str) -> &str {
+    source.trim_start_matches("oci://").split('/').next().unwrap_or_default()
+}
+
+/// The region of a private ECR registry.
+pub fn ecr_region(registry: &str) -> Option<&str> {
+    match registry.splitn(5, '.').collect::<Vec<_>>()[..] {
+        [_, "dkr", "ecr" | "ecr-fips", region, "amazonaws.com" | "amazonaws.com.cn"] => Some(region),
+        _ => None,
+    }
+}
+
+/// The login for a registry in a `kubernetes.io/dockerconfigjson` Secret.
+pub fn login_in(secret: &Object, registry: &str) -> Option<Login> {
+    let decode = |encoded: &Value| String::from_utf8(BASE64_STANDARD.decode(text(encoded)).ok()?).ok();
+    let config: Value = serde_json::from_str(&decode(&secret["data"][".dockerconfigjson"])?).ok()?;
+    let host = |server: &str| server.rsplit("//").next().and_then(|rest| rest.split('/').next()) == Some(registry);
+    let (_, entry) = config["auths"].as_object()?.iter().find(|(server, _)| host(server))?;
+    let pair = decode(&entry["auth"]).filter(|pair| !pair.is_empty());
+    let (user, password) = match &pair {
+        Some(pair) => pair.split_once(':')?,
+        None => (entry["username"].as_str()?, entry["password"].as_str()?),
+    };
+    Some(Login { user: user.into(), password: password.into() })
+}
+
+pub async fn fetch(source: &str, version: Version, login: Option<Login>) -> Result<Release> {
+    let chart = format!("{}:{version}", source.trim_end_matches('/'));
+    let unusable = |cause: String| {
+        let fix = "check that spec.karpenter.version exists and that this names Karpenter's chart, without a tag";
+        Problem::stalled("ChartUnusable", format!("{chart} {cause}"), fix).at(FIELD)
+    };
+    let unreachable = |cause: String| {
+        let fix = "let the operator reach the registry, or name a mirror";
+        Problem::waiting("ChartUnreachable", format!("cannot fetch {chart}: {cause}")).fixed_by(fix).at(FIELD)
+    };
+    let reference: Reference = chart
+        .trim_start_matches("oci://")
+        .parse()
+        .map_err(|error| unusable(format!("is no OCI reference: {error}")))?;
+    let auth = login.map_or(RegistryAuth::Anonymous, |login| RegistryAuth::Basic(login.user, login.password));
+    let pulled = tokio::time::timeout(TIMEOUT, Box::pin(pull(&reference, &auth))).await;
+    let archive = pulled.map_err(|_| unreachable("no answer in time".into()))?.map_err(|error| {
+        let message = error.to_string();
+        let denied = ["Not authorized", "DENIED", "UNAUTHORIZED", "Authentication failure"]
+            .iter()
+            .any(|sign| message.contains(sign));
+        match error {
+            _ if denied => {
+                let fix = "set spec.karpenter.chartPullSecret, or for private ECR let the operator's role pull from it";
+                Problem::stalled(LOGIN_NEEDED, format!("the registry refuses to hand out {chart}: {message}"), fix)
+                    .at(FIELD)
+            }
+            OciDistributionError::RequestError(_) | OciDistributionError::ServerError { code: 429 | 500.., .. } => {
+                unreachable(message)
+            }
+            _ if message.to_lowercase().replace(' ', "").contains("toomanyrequests") => unreachable(message),
+            _ => unusable(format!("cannot be pulled: {message}")),
+        }
+    })?;
+    unpack(&archive, source, version).map_err(|cause| unusable(format!("is not a usable Karpenter chart: {cause}")))
+}
+
+async fn pull(reference: &Reference, auth: &RegistryAuth) -> Result<Vec<u8>, OciDistributionError> {
+    let host = reference.registry().rsplit_once(':').map_or(reference.registry(), |(host, _)| host);
+    let is_local = host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback());
+    let protocol = if is_local { ClientProtocol::Http } else { ClientProtocol::Https };
+    let client = Client::try_from(ClientConfig { protocol, ..ClientConfig::default() })?;
+    let (manifest, _) = client.pull_image_manifest(reference, auth).await?;
+    let layer = manifest.layers.iter().find(|layer| layer.media_type == CHART_LAYER && layer.size <= MOST_PACKED);
+    let mut archive = Vec::new();
+    client.pull_blob(reference, layer.ok_or(OciDistributionError::PullNoLayersError)?, &mut archive).await?;
+    Ok(archive)
+}
+
+fn unpack(archive: &[u8], source: &str, version: Version) -> Result<Release, Box<dyn std::error::Error>> {
+    let (mut values, mut crds) = (Value::Null, Vec::<Value>::new());
+    for entry in tar::Archive::new(GzDecoder::new(archive).take(MOST_UNPACKED)).entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.to_string_lossy().into_owned();
+        let mut content = || std::io::read_to_string(&mut entry);
+        match path.split('/').collect::<Vec<_>>()[..] {
+            [_, "values.yaml"] => values = serde_saphyr::from_str(&content()?)?,
+            [_, "crds", file] if file.ends_with(".yaml") => {
+                crds.extend(serde_saphyr::from_multiple::<Value>(&content()?)?)
+            }
+            _ => {}
+        }
+    }
+    // A chart gets to install Karpenter's CRDs and nothing else.
+    let groups = [NODE_POOL.group(), NODE_CLASS.group(), "autoscaling.x-k8s.io"];
+    crds.retain(|crd| crd["kind"] == "CustomResourceDefinition" && groups.contains(&text(&crd["spec"]["group"])));
+    for kind in [NODE_POOL, NODE_CLAIM, NODE_CLASS] {
+        if !crds.iter().any(|crd| crd["metadata"]["name"] == kind.crd_name()) {
+            return Err(format!("it has no CRD for {}", kind.name).into());
+        }
+    }
+    let image = &values["controller"]["image"];
+    let field = |name: &str| image[name].as_str().filter(|value| !value.is_empty()).map(String::from);
+    let tag = field("tag").unwrap_or_else(|| version.to_string());
+    // The charts in upstream's git tags name the image of an earlier release.
+    if tag.parse().is_ok_and(|tagged: Version| tagged != version) {
+        return Err(
+            format!("it names the image of {tag}; mirror the published chart and not one built from git").into()
+        );
+    }
+    let repository = field("repository").ok_or("its values name no controller.image.repository")?;
+    Ok(Release { version, source: source.into(), repository, tag, digest: field("digest"), crds })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_amazons_own_hosts_count_as_ecr() {
+        assert_eq!(ecr_region("123456789012.dkr.ecr.eu-west-1.amazonaws.com"), Some("eu-west-1"));
+        assert_eq!(ecr_region("123456789012.dkr.ecr.cn-north-1.amazonaws.com.cn"), Some("cn-north-1"));
+        assert_eq!(ecr_region("123456789012.dkr.ecr.eu-west-1.amazonaws.com.example"), None);
+        assert_eq!(ecr_region("public.ecr.aws"), None);
+    }
+}

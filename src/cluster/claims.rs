@@ -1,0 +1,109 @@
+//! Reads NodeClaims, keeping only what [`Claim`] holds.
+
+use std::borrow::Cow;
+
+use k8s_openapi::ClusterResourceScope;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
+
+use super::{Kube, Query};
+use crate::desired::kinds::{NODE_CLAIM, NODE_CLASS};
+use crate::plan::{Claim, Result};
+
+pub const POOL_LABEL: &str = "karpenter.sh/nodepool";
+
+/// Every field has a default, so that no object can break a watch.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct NodeClaim {
+    #[serde(deserialize_with = "super::pods::lean_metadata")]
+    pub metadata: ObjectMeta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_class_ref: ClassRef,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ClassRef {
+    group: String,
+    name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    node_name: Option<String>,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+}
+
+impl NodeClaim {
+    /// `None` for a claim of another provider, such as EKS Auto Mode.
+    pub fn summary(&self) -> Option<Claim> {
+        let class = &self.spec.node_class_ref;
+        let drifted =
+            self.status.conditions.iter().find(|condition| condition.r#type == "Drifted" && condition.status == "True");
+        (class.group == NODE_CLASS.group()).then(|| Claim {
+            name: self.metadata.name.clone().unwrap_or_default(),
+            pool: self.metadata.labels.as_ref().and_then(|labels| labels.get(POOL_LABEL)).cloned().unwrap_or_default(),
+            class: class.name.clone(),
+            node: self.status.node_name.clone(),
+            created: self.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
+            drift: drifted.map(|condition| condition.reason.clone()),
+            deleting: self.metadata.deletion_timestamp.is_some(),
+        })
+    }
+}
+
+pub async fn all(kube: &Kube) -> Result<Vec<Claim>> {
+    kube.collect(Query::all(NODE_CLAIM), |claim: NodeClaim| claim.summary()).await
+}
+
+/// The metadata of a pool's claims, straight from the API server: a deletion never rests on a cache.
+pub async fn of_pool(kube: &Kube, pool: &str) -> Result<Vec<ObjectMeta>> {
+    let query = Query::all(NODE_CLAIM).labels(&format!("{POOL_LABEL}={pool}"));
+    kube.collect(query, |claim: NodeClaim| Some(ObjectMeta { labels: None, ..claim.metadata })).await
+}
+
+impl kube::Resource for NodeClaim {
+    type DynamicType = ();
+    type Scope = ClusterResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        NODE_CLAIM.name.into()
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        NODE_CLAIM.group().into()
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        "v1".into()
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        NODE_CLAIM.plural.into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}

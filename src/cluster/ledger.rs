@@ -1,0 +1,83 @@
+//! The little that marks on objects cannot say, kept in one ConfigMap.
+//!
+//! It outlives a stack under `Retain`, and a wiped status. Each entry is written before the thing
+//! that it describes is made, so a crash in between leaks nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{HOME, Object};
+use crate::desired::Manifest;
+use crate::desired::karpenter::Identity;
+use crate::desired::kinds::{CONFIG_MAP, Key};
+use crate::desired::versions::Version;
+use crate::plan::fields::text;
+use crate::plan::{Problem, Result};
+
+const FORMAT: &str = "1";
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Ledger {
+    /// Names of the IAM roles that a stack made.
+    pub roles: BTreeSet<String>,
+    /// Whether a stack made the interruption queue and rules.
+    pub queue: bool,
+    /// Each role that nodes may be using, by ARN.
+    pub node_roles: BTreeMap<String, NodeRoleUse>,
+    /// The supplied pod execution roles of the stack's profiles, by ARN.
+    pub pod_execution_roles: BTreeSet<String>,
+    /// The ARNs for which a stack added a row to aws-auth.
+    pub aws_auth_rows: BTreeSet<String>,
+    pub karpenter: Option<Identity>,
+    /// The version that last finished rolling out.
+    pub karpenter_version: Option<Version>,
+    /// How CoreDNS was before a stack first moved it.
+    #[serde(rename = "coreDNS")]
+    pub core_dns: Option<CoreDnsBefore>,
+    /// Pools in the middle of a rescue, by name.
+    pub rescued_pools: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeRoleUse {
+    /// The classes that have named the role.
+    pub classes: BTreeSet<String>,
+    /// When the last of them stopped.
+    pub unused_since: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CoreDnsBefore {
+    /// The add-on's `computeType`, or the Deployment's compute-type annotation.
+    pub compute_type: Option<String>,
+}
+
+impl Ledger {
+    pub fn key() -> Key {
+        CONFIG_MAP.within(HOME, "kfs-ledger")
+    }
+
+    pub fn read(live: Option<&Object>) -> Result<Self> {
+        let Some(live) = live else { return Ok(Self::default()) };
+        let format = text(&live["data"]["format"]);
+        if format.parse::<u32>().is_ok() && format != FORMAT {
+            let cause = format!("{} has format {format}, which a newer kfs wrote", Self::key());
+            return Err(Problem::stalled("LedgerTooNew", cause, "upgrade the operator again"));
+        }
+        // Each pass records anew what is in use, so a damaged ledger costs only the clean-up of what is not.
+        Ok(serde_json::from_str(text(&live["data"]["ledger.json"])).unwrap_or_else(|error| {
+            tracing::warn!(%error, "the ledger is unreadable and will be written anew");
+            Self::default()
+        }))
+    }
+
+    pub fn manifest(&self) -> Manifest {
+        Manifest::new(Self::key(), json!({"data": {"format": FORMAT, "ledger.json": format!("{:#}", json!(self))}}))
+    }
+}

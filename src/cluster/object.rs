@@ -1,0 +1,102 @@
+//! A live object of any kind.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::api::{StringMap, marks};
+use crate::plan::fields::{items, text};
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+pub struct Object(pub Value);
+
+impl std::ops::Deref for Object {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+impl Object {
+    pub fn name(&self) -> &str {
+        text(&self["metadata"]["name"])
+    }
+
+    pub fn namespace(&self) -> &str {
+        text(&self["metadata"]["namespace"])
+    }
+
+    pub fn uid(&self) -> &str {
+        text(&self["metadata"]["uid"])
+    }
+
+    pub fn resource_version(&self) -> &str {
+        text(&self["metadata"]["resourceVersion"])
+    }
+
+    pub fn generation(&self) -> i64 {
+        self["metadata"]["generation"].as_i64().unwrap_or_default()
+    }
+
+    pub fn created(&self) -> Timestamp {
+        text(&self["metadata"]["creationTimestamp"]).parse().unwrap_or_default()
+    }
+
+    pub fn spec(&self) -> &Value {
+        &self["spec"]
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self["metadata"]["labels"][key].as_str()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self["metadata"]["annotations"][key].as_str()
+    }
+
+    /// The map of strings at a JSON pointer.
+    pub fn strings(&self, pointer: &str) -> StringMap {
+        let fields = self.pointer(pointer).and_then(Value::as_object).into_iter().flatten();
+        fields.map(|(key, value)| (key.clone(), text(value).into())).collect()
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        !self["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    pub fn is_labelled(&self) -> bool {
+        self.label(marks::STACK).is_some()
+    }
+
+    pub fn finalizers(&self) -> &[Value] {
+        items(&self["metadata"]["finalizers"])
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers().iter().any(|finalizer| finalizer == marks::FINALIZER)
+    }
+
+    pub fn conditions(&self) -> &[Value] {
+        items(&self["status"]["conditions"])
+    }
+
+    /// Null if there is no such condition.
+    pub fn condition(&self, kind: &str) -> &Value {
+        self.conditions().iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    }
+
+    /// Whether its controller has seen this generation and found it ready.
+    pub fn is_ready_now(&self) -> bool {
+        let ready = self.condition("Ready");
+        ready["status"] == "True" && ready["observedGeneration"] == self.generation()
+    }
+
+    /// Whether every pod of a Deployment is of its current template and available.
+    pub fn is_rolled_out(&self) -> bool {
+        let count = |field: &str| self["status"][field].as_i64().unwrap_or_default();
+        let wanted = self.spec()["replicas"].as_i64().unwrap_or(1);
+        count("observedGeneration") >= self.generation()
+            && ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|field| count(field) == wanted)
+    }
+}

@@ -1,0 +1,203 @@
+//! Reads pods, keeping only what placing and moving them needs.
+
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use kube::core::SelectorExt;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::apply::change;
+use super::claims::Condition;
+use super::{Kube, Query, Write};
+use crate::api::StringMap;
+use crate::desired::kinds::{Key, PDB, POD};
+use crate::desired::profiles::{COMPUTE_TYPE, PROFILE_LABEL, Selector, has_wildcard};
+use crate::plan::fields::text;
+use crate::plan::{Impact, Result, Step, Verb};
+
+pub const FARGATE_SCHEDULER: &str = "fargate-scheduler";
+const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+    pub labels: StringMap,
+    /// Kind and name of its controller.
+    pub owner: Option<(String, String)>,
+    pub node: Option<String>,
+    pub on_fargate: bool,
+    /// Annotated to stay off Fargate.
+    pub wants_ec2: bool,
+    pub ready: bool,
+    pub deleting: bool,
+    /// Why it is not running, if it says.
+    pub trouble: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Raw {
+    #[serde(deserialize_with = "lean_metadata")]
+    metadata: ObjectMeta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Option<String>,
+    scheduler_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    conditions: Vec<Condition>,
+    container_statuses: Vec<Value>,
+}
+
+/// Metadata without `managedFields`, which is most of its size.
+pub(super) fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Lean {
+        name: Option<String>,
+        namespace: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+        creation_timestamp: Option<Time>,
+        deletion_timestamp: Option<Time>,
+        labels: Option<StringMap>,
+        annotations: Option<StringMap>,
+        owner_references: Option<Vec<OwnerReference>>,
+    }
+    let lean = Lean::deserialize(deserializer)?;
+    Ok(ObjectMeta {
+        name: lean.name,
+        namespace: lean.namespace,
+        uid: lean.uid,
+        resource_version: lean.resource_version,
+        creation_timestamp: lean.creation_timestamp,
+        deletion_timestamp: lean.deletion_timestamp,
+        labels: lean.labels,
+        annotations: lean.annotations,
+        owner_references: lean.owner_references,
+        ..ObjectMeta::default()
+    })
+}
+
+impl From<Raw> for Pod {
+    fn from(Raw { metadata, spec, status }: Raw) -> Self {
+        let condition =
+            |kind: &str, value: &str| status.conditions.iter().find(|c| c.r#type == kind && c.status == value);
+        let waiting = status
+            .container_statuses
+            .iter()
+            .map(|container| &container["state"]["waiting"])
+            .find(|state| !state.is_null());
+        let trouble = waiting
+            .map(|state| format!("{} {}", text(&state["reason"]), text(&state["message"])))
+            .or_else(|| condition("PodScheduled", "False").map(|c| format!("{} {}", c.reason, c.message)));
+        let controller = metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
+        Self {
+            namespace: metadata.namespace.unwrap_or_default(),
+            name: metadata.name.unwrap_or_default(),
+            uid: metadata.uid.unwrap_or_default(),
+            labels: metadata.labels.unwrap_or_default(),
+            owner: controller.map(|owner| (owner.kind, owner.name)),
+            node: spec.node_name,
+            on_fargate: spec.scheduler_name == FARGATE_SCHEDULER,
+            wants_ec2: metadata
+                .annotations
+                .is_some_and(|all| all.get(COMPUTE_TYPE).is_some_and(|value| value == "ec2")),
+            ready: condition("Ready", "True").is_some(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            trouble: trouble.map(|text| text.trim().into()),
+        }
+    }
+}
+
+impl Pod {
+    pub fn key(&self) -> Key {
+        POD.within(&self.namespace, &self.name)
+    }
+
+    pub fn profile(&self) -> Option<&str> {
+        self.labels.get(PROFILE_LABEL).map(String::as_str).filter(|_| self.on_fargate)
+    }
+
+    pub fn is_serving(&self) -> bool {
+        self.ready && !self.deleting
+    }
+
+    /// Whether something makes another when it goes, and no work is lost with it.
+    pub fn is_replaceable(&self) -> bool {
+        self.owner.as_ref().is_some_and(|(kind, _)| kind != "Job" && kind != "DaemonSet")
+    }
+
+    pub fn is_covered_by(&self, budget: &PodDisruptionBudget) -> bool {
+        let selector =
+            budget.spec.as_ref().and_then(|spec| kube::core::Selector::try_from(spec.selector.clone()?).ok());
+        budget.metadata.namespace.as_ref() == Some(&self.namespace)
+            && selector.is_some_and(|selector| selector.matches(&self.labels))
+    }
+
+    /// Unlike a deletion, this honours disruption budgets.
+    pub fn eviction(&self) -> Step<Write> {
+        change(Verb::Evict, &self.key())
+            .by(Write::Evict { key: self.key(), uid: self.uid.clone() })
+            .costing(Impact::RestartsPods)
+    }
+}
+
+async fn unfinished(kube: &Kube, query: Query, fields: &str, keep: impl Fn(&Pod) -> bool) -> Result<Vec<Pod>> {
+    let query = query.fields(format!("{UNFINISHED},{fields}").trim_end_matches(','));
+    kube.collect(query, |raw: Raw| Some(Pod::from(raw)).filter(&keep)).await
+}
+
+/// The pods of Karpenter or CoreDNS, whose selectors have no wildcards.
+pub async fn selected(kube: &Kube, selector: &Selector) -> Result<Vec<Pod>> {
+    unfinished(kube, Query::all(POD).within(&selector.namespace).matching(&selector.labels), "", |_| true).await
+}
+
+/// The pods under these profiles.
+pub async fn under(kube: &Kube, profiles: &[&str]) -> Result<Vec<Pod>> {
+    if profiles.is_empty() {
+        return Ok(Vec::new());
+    }
+    let query = Query::all(POD).labels(&format!("{PROFILE_LABEL} in ({})", profiles.join(",")));
+    unfinished(kube, query, "", |pod| pod.on_fargate).await
+}
+
+/// Pods that a selector matches but that wait for the default scheduler, as they came before its profile.
+pub async fn passed_over(kube: &Kube, selector: &Selector) -> Result<Vec<Pod>> {
+    let everywhere = Query::all(POD);
+    let query = if has_wildcard(&selector.namespace) { everywhere } else { everywhere.within(&selector.namespace) };
+    let fields = format!("spec.nodeName=,spec.schedulerName!={FARGATE_SCHEDULER}");
+    unfinished(kube, query, &fields, |pod| {
+        !pod.deleting && !pod.wants_ec2 && selector.matches(&pod.namespace, &pod.labels)
+    })
+    .await
+}
+
+pub async fn on_node(kube: &Kube, node: &str) -> Result<Vec<Pod>> {
+    unfinished(kube, Query::all(POD), &format!("spec.nodeName={node}"), |_| true).await
+}
+
+pub async fn budgets(kube: &Kube) -> Result<Vec<PodDisruptionBudget>> {
+    kube.collect(Query::all(PDB), Some).await
+}
+
+/// Each budget that allows fewer disruptions than it has among these pods, as `namespace/name`.
+pub fn exceeded_budgets(budgets: &[PodDisruptionBudget], pods: &[&Pod]) -> Vec<String> {
+    let exceeded = budgets.iter().filter_map(|budget| {
+        let allowed = budget.status.as_ref().map_or(0, |status| status.disruptions_allowed);
+        let covered = pods.iter().filter(|pod| pod.is_covered_by(budget)).count();
+        let (namespace, name) = (budget.metadata.namespace.as_ref()?, budget.metadata.name.as_ref()?);
+        (covered > usize::try_from(allowed).unwrap_or(0)).then(|| format!("{namespace}/{name}"))
+    });
+    exceeded.collect()
+}

@@ -1,0 +1,96 @@
+//! Kubernetes events and log lines for what a pass did. One that cannot be published fails nothing.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::runtime::events::{Event, EventType, Recorder, Reporter};
+
+use super::status::{ROLLOUT_PENDING, shorten};
+use crate::api::{StackStatus, marks};
+use crate::cluster::Object;
+use crate::desired::kinds::STACK;
+use crate::fence::Fence;
+use crate::plan::{Verb, digest};
+use crate::stages::Report;
+
+/// The log has every change; a hundred pools need not be a hundred events.
+const MOST_CHANGES: usize = 25;
+
+pub struct Events {
+    recorder: Recorder,
+    fence: Fence,
+}
+
+impl Events {
+    pub fn new(client: &kube::Client, fence: Fence) -> Self {
+        Self { recorder: Recorder::new(client.clone(), Reporter::from(marks::FIELD_MANAGER)), fence }
+    }
+
+    pub async fn publish(
+        &self,
+        stack: &Object,
+        report: &Report,
+        repairing: bool,
+        before: &StackStatus,
+        after: &StackStatus,
+    ) {
+        let mut notes: Vec<(EventType, &str, String)> = Vec::new();
+        for change in report.done.iter().take(MOST_CHANGES) {
+            let reason = match change.verb {
+                _ if repairing && change.is_repair() => "Repaired",
+                Verb::Create => "Created",
+                Verb::Update => "Updated",
+                Verb::Adopt => "Adopted",
+                Verb::Evict => "Evicted",
+                Verb::Delete => "Deleted",
+            };
+            notes.push((EventType::Normal, reason, change.to_string()));
+        }
+        for condition in &after.conditions {
+            let known = before.conditions.iter().any(|old| {
+                (&old.type_, &old.status, &old.reason) == (&condition.type_, &condition.status, &condition.reason)
+            });
+            let kind = match (condition.type_.as_str(), condition.status.as_str(), condition.reason.as_str()) {
+                _ if known => continue,
+                ("Stalled", ..) | (ROLLOUT_PENDING, _, "Blocked") => EventType::Warning,
+                ("Ready", "True", _) | (ROLLOUT_PENDING, ..) => EventType::Normal,
+                ("Reconciling", ..) => {
+                    tracing::info!(stack = stack.name(), reason = condition.reason, "{}", condition.message);
+                    continue;
+                }
+                _ => continue,
+            };
+            match kind {
+                EventType::Warning => {
+                    tracing::warn!(stack = stack.name(), reason = condition.reason, "{}", condition.message)
+                }
+                EventType::Normal => {
+                    tracing::info!(stack = stack.name(), reason = condition.reason, "{}", condition.message)
+                }
+            }
+            notes.push((kind, &condition.reason, condition.message.clone()));
+        }
+        if report.released || !self.fence.is_open() {
+            return;
+        }
+
+        let regarding = ObjectReference {
+            api_version: Some(STACK.api_version.into()),
+            kind: Some(STACK.name.into()),
+            name: Some(stack.name().into()),
+            uid: Some(stack.uid().into()),
+            ..ObjectReference::default()
+        };
+        let publish = async |(type_, reason, note): (EventType, &str, String)| {
+            // The recorder merges events whose reason and action are equal, whatever their notes say.
+            let action = format!("Reconcile-{}", digest(&note, 8));
+            let event =
+                Event { type_, reason: reason.into(), action, note: Some(shorten(&note, 1000)), secondary: None };
+            if let Err(error) = self.recorder.publish(&event, &regarding).await {
+                tracing::debug!(%error, "could not publish an event");
+            }
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(5), join_all(notes.into_iter().map(publish))).await;
+    }
+}

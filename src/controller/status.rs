@@ -1,0 +1,165 @@
+//! Turns a pass's report into the stack's status. No I/O.
+//!
+//! `Ready`, `Reconciling` and `Stalled` follow kstatus, which Flux and `kubectl wait` read.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+use crate::api::{AwsStatus, PoolStatus, RolloutState, RolloutStatus, StackStatus, marks};
+use crate::cluster::Object;
+use crate::plan::{Problem, listing};
+use crate::stages::{Report, Stage};
+
+pub const ROLLOUT_PENDING: &str = "RolloutPending";
+const LONGEST_MESSAGE: usize = 4000;
+const LONGEST_SUMMARY: usize = 100;
+
+/// A condition's type, status, reason and message.
+type Verdict = (&'static str, &'static str, &'static str, String);
+
+pub fn of(stack: &Object, before: &StackStatus, report: &Report, now: Timestamp) -> StackStatus {
+    let node_pools = if report.pools_counted { report.pools.clone() } else { before.node_pools.clone() };
+    let suspended = stack.spec()["suspend"] == true && !stack.is_deleting();
+    let stages = Stage::ALL.map(|stage| stage_verdict(report, stage));
+    let mut problems: Vec<&Problem> = report.problems.iter().map(|(_, problem)| problem).collect();
+    problems.sort_by_key(|problem| !problem.is_stalled());
+
+    let mut verdicts: Vec<Verdict> = match problems.first() {
+        Some(first) => {
+            let message = message(&problems);
+            let progress = if first.is_stalled() { "Stalled" } else { "Reconciling" };
+            vec![("Ready", "False", first.reason, message.clone()), (progress, "True", first.reason, message)]
+        }
+        None if !report.planned.is_empty() => {
+            let changes = listing(report.planned.iter().map(|(_, change)| change));
+            vec![("Ready", "False", "Suspended", format!("The stack is suspended. Resuming it would {changes}."))]
+        }
+        None if suspended => {
+            vec![("Ready", "True", "Suspended", "The stack is suspended, and as its spec says.".into())]
+        }
+        None => vec![("Ready", "True", "Converged", "Karpenter is running on Fargate.".into())],
+    };
+    let rollouts = rollout_verdict(&node_pools);
+    let summary = match (&verdicts[0], &rollouts) {
+        (("Ready", "True", "Converged", _), Some((.., message))) => message.clone(),
+        ((.., message), _) => message.clone(),
+    };
+    verdicts.extend(stages.into_iter().chain(rollouts));
+
+    let managed = || node_pools.iter().filter(|pool| !pool.unmanaged);
+    let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
+    StackStatus {
+        observed_generation: stack.generation(),
+        conditions: verdicts.into_iter().map(|verdict| condition(verdict, before, stack.generation(), now)).collect(),
+        last_handled_reconcile_at: stack
+            .annotation(marks::RECONCILE_REQUEST)
+            .map(Into::into)
+            .or(before.last_handled_reconcile_at.clone()),
+        summary: Some(shorten(summary.split(". ").next().unwrap_or_default().trim_end_matches('.'), LONGEST_SUMMARY)),
+        karpenter_version: report.karpenter_version.map(|version| version.to_string()),
+        pools: managed().count().try_into().ok(),
+        nodes: Some(managed().map(|pool| pool.nodes).sum()),
+        awaiting_approval: Some(in_state(&node_pools, RolloutState::Pending).map(|rollout| rollout.nodes).sum()),
+        aws: if report.aws == AwsStatus::default() { before.aws.clone() } else { report.aws.clone() },
+        node_pools,
+    }
+}
+
+pub fn is_true(status: &StackStatus, kind: &str) -> bool {
+    status.conditions.iter().any(|condition| condition.type_ == kind && condition.status == "True")
+}
+
+/// Whether more has changed than counts and the wording of messages, which can wait a few seconds.
+pub fn is_news(before: &StackStatus, after: &StackStatus) -> bool {
+    let essence = |status: &StackStatus| {
+        let conditions = status.conditions.iter().filter(|condition| condition.type_ != ROLLOUT_PENDING);
+        let conditions: Vec<_> = conditions.map(|c| (c.type_.clone(), c.status.clone(), c.reason.clone())).collect();
+        (status.observed_generation, status.last_handled_reconcile_at.clone(), status.aws.clone(), conditions)
+    };
+    essence(before) != essence(after)
+}
+
+fn stage_verdict(report: &Report, stage: Stage) -> Verdict {
+    let mut problems: Vec<&Problem> = report.problems_of(stage).collect();
+    problems.sort_by_key(|problem| !problem.is_stalled());
+    let mut planned = report.planned.iter().filter(|(of, _)| *of == stage).map(|(_, change)| change).peekable();
+    let (status, reason, message) = match problems.first() {
+        Some(first) => ("False", first.reason, message(&problems)),
+        None if planned.peek().is_some() => {
+            ("False", "Suspended", format!("Resuming the stack would {}.", listing(planned)))
+        }
+        None if report.reached.contains(&stage) => ("True", "Converged", String::new()),
+        None => ("Unknown", "NotChecked", "An earlier problem stopped the pass.".into()),
+    };
+    (stage.condition(), status, reason, message)
+}
+
+fn in_state(pools: &[PoolStatus], state: RolloutState) -> impl Iterator<Item = &RolloutStatus> {
+    pools.iter().filter_map(move |pool| pool.rollout.as_ref().filter(|rollout| rollout.state == state))
+}
+
+fn rollout_verdict(pools: &[PoolStatus]) -> Option<Verdict> {
+    let nodes = |state| in_state(pools, state).map(|rollout| rollout.nodes).sum::<i64>();
+    let ids = |state| listing(in_state(pools, state).map(|rollout| &rollout.id));
+    let (status, reason, message) = if in_state(pools, RolloutState::Pending).next().is_some() {
+        let (nodes, ids) = (nodes(RolloutState::Pending), ids(RolloutState::Pending));
+        (
+            "True",
+            "AwaitingApproval",
+            format!("{nodes} node(s) await approval: {ids}. Add the id to spec.approvals, or run `kfs approve ID`."),
+        )
+    } else if let Some(blocked) = in_state(pools, RolloutState::Blocked).next() {
+        (
+            "True",
+            "Blocked",
+            format!("Rollout {} is blocked. {}.", blocked.id, blocked.message.as_deref().unwrap_or_default()),
+        )
+    } else {
+        in_state(pools, RolloutState::Rolling).next()?;
+        (
+            "False",
+            "Rolling",
+            format!("Rolling {} node(s): {}.", nodes(RolloutState::Rolling), ids(RolloutState::Rolling)),
+        )
+    };
+    Some((ROLLOUT_PENDING, status, reason, message))
+}
+
+/// The gravest problems, each once.
+fn message(problems: &[&Problem]) -> String {
+    const SHOWN: usize = 5;
+    let mut texts: Vec<String> = Vec::new();
+    for text in problems.iter().filter(|problem| problem.severity == problems[0].severity).map(ToString::to_string) {
+        if !texts.contains(&text) {
+            texts.push(text);
+        }
+    }
+    let more = texts.len().saturating_sub(SHOWN);
+    texts.truncate(SHOWN);
+    texts.extend((more > 0).then(|| format!("And {more} more.")));
+    texts.iter().map(|text| shorten(text, LONGEST_MESSAGE)).collect::<Vec<_>>().join(" ")
+}
+
+pub(super) fn shorten(text: &str, most_bytes: usize) -> String {
+    match text.len() > most_bytes {
+        true => format!("{}...", &text[..text.floor_char_boundary(most_bytes - 3)]),
+        false => text.into(),
+    }
+}
+
+fn condition(
+    (kind, status, reason, message): Verdict,
+    before: &StackStatus,
+    generation: i64,
+    now: Timestamp,
+) -> Condition {
+    let unchanged = before.conditions.iter().find(|condition| condition.type_ == kind && condition.status == status);
+    Condition {
+        type_: kind.into(),
+        status: status.into(),
+        reason: reason.into(),
+        message,
+        observed_generation: Some(generation),
+        last_transition_time: unchanged.map_or(Time(now), |condition| condition.last_transition_time.clone()),
+    }
+}

@@ -1,0 +1,194 @@
+//! Watches that wake the loop, and the cache of NodeClaims. Of all else only metadata is watched.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Debug;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::{FutureExt, StreamExt};
+use kube::api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta};
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+use tokio::sync::Notify;
+
+use crate::api::marks;
+use crate::cluster::claims::NodeClaim;
+use crate::cluster::{HOME, PAGE, aws_auth};
+use crate::desired::karpenter::NAME_LABEL;
+use crate::desired::kinds::{self, Kind};
+use crate::plan::Claim;
+
+/// The kinds that a stack writes, all of which carry its label.
+const OWNED: [Kind; 13] = [
+    kinds::CLUSTER_ROLE,
+    kinds::CLUSTER_ROLE_BINDING,
+    kinds::DEPLOYMENT,
+    kinds::NAMESPACE,
+    kinds::PDB,
+    kinds::POLICY,
+    kinds::POLICY_BINDING,
+    kinds::ROLE,
+    kinds::ROLE_BINDING,
+    kinds::SERVICE,
+    kinds::SERVICE_ACCOUNT,
+    kinds::CONFIG_MAP,
+    kinds::CRD,
+];
+
+#[derive(Clone)]
+pub struct Watches(Arc<Shared>);
+
+#[derive(Default)]
+pub struct Shared {
+    /// Something that the stack manages was edited, made or deleted.
+    pub edits: Notify,
+    /// Only a status or a NodeClaim changed.
+    pub churn: Notify,
+    /// Wakes the watches whose CRD was missing.
+    crd_changed: Notify,
+    /// `None` while the watch is behind, and then a pass lists the claims itself.
+    claims: Mutex<Option<BTreeMap<String, Claim>>>,
+}
+
+impl std::ops::Deref for Watches {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Watches {
+    pub fn start(client: &Client) -> Self {
+        let watches = Self(Arc::default());
+        let all = || watcher::Config::default().page_size(PAGE);
+        let watch = |kind: Kind, namespace, config| {
+            drop(tokio::spawn(watches.clone().metadata(client.clone(), kind, namespace, config)))
+        };
+        for kind in [kinds::STACK, kinds::NODE_POOL, kinds::NODE_CLASS] {
+            watch(kind, None, all());
+        }
+        for kind in OWNED {
+            watch(kind, None, all().labels(marks::STACK));
+        }
+        watch(kinds::DEPLOYMENT, None, all().labels(&format!("{NAME_LABEL}=karpenter,!{}", marks::STACK)));
+        watch(kinds::DEPLOYMENT, Some(HOME), all().fields("metadata.name=coredns"));
+        watch(kinds::CONFIG_MAP, Some(HOME), all().fields(&format!("metadata.name={}", aws_auth::key().name)));
+        tokio::spawn(watches.clone().node_claims(Api::all(client.clone()), all()));
+        watches
+    }
+
+    pub fn claims(&self) -> Option<Vec<Claim>> {
+        self.cached_claims().as_ref().map(|claims| claims.values().cloned().collect())
+    }
+
+    /// The pass that is about to start will see all that has been announced so far.
+    pub fn mark_seen(&self) {
+        self.edits.notified().now_or_never();
+        self.churn.notified().now_or_never();
+    }
+
+    fn cached_claims(&self) -> MutexGuard<'_, Option<BTreeMap<String, Claim>>> {
+        self.0.claims.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn metadata(self, client: Client, kind: Kind, namespace: Option<&str>, config: watcher::Config) {
+        let resource = ApiResource {
+            group: kind.group().into(),
+            version: kind.api_version.rsplit('/').next().unwrap_or_default().into(),
+            api_version: kind.api_version.into(),
+            kind: kind.name.into(),
+            plural: kind.plural.into(),
+        };
+        let api: Api<PartialObjectMeta<DynamicObject>> = match namespace {
+            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+            None => Api::all_with(client, &resource),
+        };
+        let (hasher, mut seen) = (RandomState::new(), HashMap::new());
+        self.follow(api, config, |event| {
+            match event {
+                Some(Event::Apply(object) | Event::InitApply(object)) => {
+                    let print = hasher.hash_one(fingerprint(&object.metadata));
+                    let edited = seen.insert(object.metadata.uid, print) != Some(print);
+                    if edited { &self.edits } else { &self.churn }.notify_one();
+                }
+                Some(Event::Delete(object)) => {
+                    seen.remove(&object.metadata.uid);
+                    self.edits.notify_one();
+                }
+                Some(Event::Init) => seen.clear(),
+                Some(Event::InitDone) => self.edits.notify_one(),
+                None => return,
+            }
+            if kind == kinds::CRD {
+                self.crd_changed.notify_waiters();
+            }
+        })
+        .await;
+    }
+
+    async fn node_claims(self, api: Api<NodeClaim>, config: watcher::Config) {
+        let mut listing = BTreeMap::new();
+        self.follow(api, config, |event| {
+            let mut cache = self.cached_claims();
+            let changed = match event {
+                None | Some(Event::Init) => {
+                    (*cache, listing) = (None, BTreeMap::new());
+                    false
+                }
+                Some(Event::InitApply(claim)) => {
+                    listing.extend(claim.summary().map(|claim| (claim.name.clone(), claim)));
+                    false
+                }
+                Some(Event::InitDone) => cache.replace(std::mem::take(&mut listing)).is_none(),
+                Some(Event::Apply(claim)) => cache
+                    .as_mut()
+                    .zip(claim.summary())
+                    .is_some_and(|(cache, claim)| cache.insert(claim.name.clone(), claim.clone()) != Some(claim)),
+                Some(Event::Delete(claim)) => {
+                    cache.as_mut().zip(claim.metadata.name).is_some_and(|(cache, name)| cache.remove(&name).is_some())
+                }
+            };
+            if changed {
+                self.churn.notify_one();
+            }
+        })
+        .await;
+    }
+
+    /// Hands on each event, and `None` when the watch breaks. It then starts again from a list.
+    async fn follow<K>(&self, api: Api<K>, config: watcher::Config, mut handle: impl FnMut(Option<Event<K>>))
+    where
+        K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+    {
+        let mut failures = 0_u32;
+        loop {
+            let mut events = watcher::watcher(api.clone(), config.clone()).boxed();
+            while let Some(event) = events.next().await {
+                match event {
+                    Ok(event) => {
+                        failures = if matches!(event, Event::InitDone) { failures / 2 } else { failures };
+                        handle(Some(event));
+                    }
+                    Err(error) => {
+                        tracing::debug!(%error, url = api.resource_url(), "a watch broke");
+                        break;
+                    }
+                }
+            }
+            handle(None);
+            failures = (failures + 1).min(8);
+            if tokio::time::timeout(Duration::from_millis(100 << failures), self.crd_changed.notified()).await.is_ok() {
+                failures = 0;
+            }
+        }
+    }
+}
+
+/// What an edit changes and a status update does not. Kinds without a generation have no busy status.
+fn fingerprint(metadata: &ObjectMeta) -> impl std::hash::Hash {
+    let version = metadata.resource_version.as_ref().filter(|_| metadata.generation.is_none());
+    (metadata.generation, version, &metadata.labels, &metadata.annotations, &metadata.finalizers)
+}

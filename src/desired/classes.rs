@@ -1,0 +1,147 @@
+//! Renders an EC2NodeClass.
+//!
+//! What a given spec renders to must never change between releases: Karpenter hashes the result,
+//! and absent is not the same as false or empty, so any change would drift users' nodes.
+
+use serde_json::{Value, json};
+
+use super::Manifest;
+use super::kinds::NODE_CLASS;
+use super::node_fields::{self, fill};
+use super::versions::Version;
+use crate::api::NodeClass;
+use crate::plan::fields::{items, text};
+use crate::plan::{Problem, Result};
+
+const DEFAULT_AMI: &str = "bottlerocket@latest";
+const LAST_KUBERNETES_WITH_AL2: u32 = 32;
+
+/// What a class gets where its spec is silent, and what it is checked against.
+#[derive(Clone, Debug)]
+pub struct Defaults<'a> {
+    pub role_name: &'a str,
+    pub instance_profile: Option<&'a str>,
+    pub subnet_ids: &'a Result<Vec<String>>,
+    pub security_group_id: &'a str,
+    pub version: Version,
+    /// Unknown when there is no cluster to ask.
+    pub kubernetes: Option<u32>,
+}
+
+pub fn path(name: &str) -> String {
+    format!("spec.nodeClasses[{name}]")
+}
+
+pub fn render(class: &NodeClass, defaults: &Defaults) -> Result<Manifest> {
+    let path = path(&class.name);
+    let mut spec = node_fields::passed_through(&class.spec);
+    node_fields::check_metadata(&path, &class.labels, &class.annotations)?;
+    node_fields::check_version(&path, NODE_CLASS, &spec, defaults.version)?;
+
+    let terms = json!([{"alias": class.ami.as_deref().unwrap_or(DEFAULT_AMI)}]);
+    match (&class.ami, spec.get("amiSelectorTerms"), spec.get("amiFamily")) {
+        (Some(ami), Some(own), _) if *own != terms => {
+            let cause = format!("{ami} contradicts spec.amiSelectorTerms");
+            return Err(Problem::invalid(format!("{path}.ami"), cause, "keep one of them"));
+        }
+        (None, None, Some(family)) => return Err(family_alone(&path, text(family))),
+        _ => fill(&mut spec, "amiSelectorTerms", terms),
+    }
+    check_family(&path, class, &spec, defaults.kubernetes)?;
+
+    if spec.get("role").is_none() && spec.get("instanceProfile").is_none() {
+        match defaults.instance_profile {
+            Some(profile) => fill(&mut spec, "instanceProfile", json!(profile)),
+            None => fill(&mut spec, "role", json!(defaults.role_name)),
+        }
+    }
+    check_role(&path, &spec, defaults)?;
+    if spec.get("subnetSelectorTerms").is_none() {
+        let ids = defaults.subnet_ids.clone()?;
+        fill(&mut spec, "subnetSelectorTerms", ids.iter().map(|id| json!({"id": id})).collect());
+    }
+    // Fargate pods have only this group, so with it DNS works between them and the nodes.
+    fill(&mut spec, "securityGroupSelectorTerms", json!([{"id": defaults.security_group_id}]));
+
+    let manifest = Manifest::new(NODE_CLASS.named(&class.name), json!({"spec": spec}));
+    Ok(manifest.labels(&class.labels).annotations(&class.annotations))
+}
+
+/// The operating system family in lower case: the field, or else the one that the alias implies.
+pub fn family(spec: &Value) -> String {
+    spec["amiFamily"].as_str().or(alias_family(spec)).unwrap_or_default().to_lowercase()
+}
+
+pub fn is_windows(spec: &Value) -> bool {
+    family(spec).starts_with("windows")
+}
+
+/// A class's spec as the API server stores it, for comparison with a live one.
+pub fn with_server_defaults(spec: &Value) -> Value {
+    let mut spec = spec.clone();
+    fill(&mut spec, "metadataOptions", json!({}));
+    if let Some(options) = spec.get_mut("metadataOptions") {
+        fill(options, "httpEndpoint", json!("enabled"));
+        fill(options, "httpProtocolIPv6", json!("disabled"));
+        fill(options, "httpPutResponseHopLimit", json!(1));
+        fill(options, "httpTokens", json!("required"));
+    }
+    spec
+}
+
+fn alias_family(spec: &Value) -> Option<&str> {
+    items(&spec["amiSelectorTerms"]).iter().find_map(|term| term["alias"].as_str()?.split('@').next())
+}
+
+fn family_alone(path: &str, family: &str) -> Problem {
+    let fix = match family.to_lowercase().as_str() {
+        alias @ ("al2" | "al2023" | "bottlerocket" | "windows2019" | "windows2022" | "windows2025") => {
+            format!(
+                "replace it with `ami: {alias}@latest` on the class, or `amiSelectorTerms: [{{alias: {alias}@latest}}]` in its spec"
+            )
+        }
+        _ => "set `amiFamily: Custom` and add `amiSelectorTerms` with an id, a name or tags".into(),
+    };
+    Problem::invalid(
+        format!("{path}.spec.amiFamily"),
+        "amiFamily alone is the v1beta1 form, and v1 needs to be told which AMI",
+        fix,
+    )
+}
+
+fn check_family(path: &str, class: &NodeClass, spec: &Value, kubernetes: Option<u32>) -> Result<()> {
+    let Some(alias) = alias_family(spec) else { return Ok(()) };
+    let field = format!("{path}.{}", if class.ami.is_some() { "ami" } else { "spec.amiSelectorTerms" });
+    let family = family(spec);
+    if family != alias && family != "custom" {
+        let cause = format!("the alias {alias} contradicts spec.amiFamily {}", spec["amiFamily"]);
+        return Err(Problem::invalid(field, cause, "remove amiFamily, which the alias implies"));
+    }
+    match kubernetes {
+        Some(minor) if alias == "al2" && minor > LAST_KUBERNETES_WITH_AL2 => Err(Problem::invalid(
+            field,
+            format!(
+                "EKS publishes AL2 images only up to Kubernetes 1.{LAST_KUBERNETES_WITH_AL2}, and the cluster runs 1.{minor}"
+            ),
+            "use al2023@latest or bottlerocket@latest",
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn check_role(path: &str, spec: &Value, defaults: &Defaults) -> Result<()> {
+    let field = format!("{path}.spec.role");
+    let is_name = |name: &str| {
+        (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_+=,.@-".contains(c))
+    };
+    if spec.get("role").is_some_and(|role| !is_name(text(role))) {
+        let cause = format!("{} is not the name of an IAM role", spec["role"]);
+        return Err(Problem::invalid(field, cause, "give the bare name, without an ARN or a path"));
+    }
+    if is_windows(spec) && spec["role"] == defaults.role_name {
+        let cause =
+            "Windows nodes join the cluster differently from Linux nodes, so they cannot share the stack's node role";
+        return Err(Problem::invalid(field, cause, "name a role of their own here"));
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! What AWS says of the cluster and its VPC.
+
+use crate::api::StringMap;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Cluster {
+    pub name: String,
+    pub partition: String,
+    pub region: String,
+    pub account: String,
+    /// The 34 of Kubernetes 1.34.
+    pub minor: u32,
+    pub status: String,
+    /// The API server's CA, as PEM.
+    pub certificate: String,
+    /// The OIDC issuer, without `https://`.
+    pub issuer: String,
+    pub authentication: Authentication,
+    pub auto_mode: bool,
+    pub vpc_id: String,
+    pub subnet_ids: Vec<String>,
+    /// The primary security group, which Fargate pods get.
+    pub security_group_id: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Authentication {
+    #[default]
+    ConfigMap,
+    ApiAndConfigMap,
+    Api,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Network {
+    pub subnets: Vec<Subnet>,
+    pub security_groups: Vec<SecurityGroup>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subnet {
+    pub id: String,
+    pub zone: String,
+    pub reach: Reach,
+    pub tags: StringMap,
+}
+
+/// What a subnet's route table makes of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// It routes to an internet gateway.
+    Public,
+    /// It has a working default route through something else, such as NAT.
+    Private,
+    /// It has no default route.
+    Isolated,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SecurityGroup {
+    pub id: String,
+    pub name: String,
+    pub tags: StringMap,
+}
+
+impl Cluster {
+    /// The ARN of a regional resource in the cluster's account.
+    pub fn arn(&self, service: &str, resource: &str) -> String {
+        format!("arn:{}:{service}:{}:{}:{resource}", self.partition, self.region, self.account)
+    }
+
+    pub fn iam_arn(&self, resource: &str) -> String {
+        format!("arn:{}:iam::{}:{resource}", self.partition, self.account)
+    }
+
+    pub fn role_arn(&self, name: &str) -> String {
+        self.iam_arn(&format!("role/{name}"))
+    }
+
+    pub fn aws_policy_arn(&self, name: &str) -> String {
+        format!("arn:{}:iam::aws:policy/{name}", self.partition)
+    }
+
+    pub fn oidc_provider_arn(&self) -> String {
+        self.iam_arn(&format!("oidc-provider/{}", self.issuer))
+    }
+
+    pub fn ec2_principal(&self) -> &'static str {
+        if self.partition == "aws-cn" { "ec2.amazonaws.com.cn" } else { "ec2.amazonaws.com" }
+    }
+}
+
+impl Authentication {
+    pub fn has_access_entries(self) -> bool {
+        self != Self::ConfigMap
+    }
+
+    pub fn reads_aws_auth(self) -> bool {
+        self != Self::Api
+    }
+}
+
+/// The last part of an ARN, which is a role's or a policy's name.
+pub fn name_in(arn: &str) -> &str {
+    arn.rsplit('/').next().unwrap_or(arn)
+}

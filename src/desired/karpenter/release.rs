@@ -1,0 +1,51 @@
+//! What kfs takes from Karpenter's chart.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::api::marks;
+use crate::desired::Manifest;
+use crate::desired::kinds::{CRD, Kind};
+use crate::desired::node_fields::spec_schema;
+use crate::desired::versions::Version;
+use crate::plan::fields::text;
+
+pub const DEFAULT_CHART: &str = "oci://public.ecr.aws/karpenter/karpenter";
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Release {
+    pub version: Version,
+    /// The chart that it came from.
+    pub source: String,
+    pub repository: String,
+    pub tag: String,
+    pub digest: Option<String>,
+    pub crds: Vec<Value>,
+}
+
+impl Release {
+    /// `mirror` replaces the repository, or the whole reference if it has a tag or digest of its own.
+    pub fn image(&self, mirror: Option<&str>) -> String {
+        let repository = mirror.unwrap_or(&self.repository);
+        if repository.rsplit('/').next().is_some_and(|last| last.contains([':', '@'])) {
+            return repository.into();
+        }
+        match &self.digest {
+            Some(digest) => format!("{repository}:{}@{digest}", self.tag),
+            None => format!("{repository}:{}", self.tag),
+        }
+    }
+
+    pub fn crd_manifests(&self) -> Vec<Manifest> {
+        let manifest = |crd: &Value| {
+            Manifest::new(CRD.named(text(&crd["metadata"]["name"])), json!({"spec": crd["spec"]}))
+                .annotation(marks::KARPENTER_VERSION, &self.version.to_string())
+        };
+        self.crds.iter().map(manifest).collect()
+    }
+
+    pub fn spec_schema(&self, kind: Kind) -> &Value {
+        let crd = self.crds.iter().find(|crd| crd["metadata"]["name"] == kind.crd_name());
+        spec_schema(crd.unwrap_or(&Value::Null))
+    }
+}

@@ -1,0 +1,73 @@
+//! A Kubernetes object as kfs wants it.
+
+use serde_json::{Map, Value, json};
+
+use super::kinds::Key;
+use crate::api::{StringMap, marks};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Manifest {
+    pub key: Key,
+    labels: StringMap,
+    annotations: StringMap,
+    finalized: bool,
+    /// Everything but `apiVersion`, `kind` and `metadata`.
+    pub body: Value,
+}
+
+impl Manifest {
+    pub fn new(key: Key, body: Value) -> Self {
+        Self { key, labels: StringMap::new(), annotations: StringMap::new(), finalized: false, body }
+    }
+
+    pub fn label(mut self, key: &str, value: &str) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    pub fn labels(mut self, labels: &StringMap) -> Self {
+        self.labels.extend(labels.clone());
+        self
+    }
+
+    pub fn annotation(mut self, key: &str, value: &str) -> Self {
+        self.annotations.insert(key.into(), value.into());
+        self
+    }
+
+    pub fn annotations(mut self, annotations: &StringMap) -> Self {
+        self.annotations.extend(annotations.clone());
+        self
+    }
+
+    pub fn with_finalizer(mut self) -> Self {
+        self.finalized = true;
+        self
+    }
+
+    pub fn spec(&self) -> &Value {
+        &self.body["spec"]
+    }
+
+    /// The whole object, marked as the stack's. There is never an ownerReference: through one, the
+    /// garbage collector could reach the nodes.
+    pub fn document(&self, stack: &str) -> Value {
+        let mut labels = self.labels.clone();
+        labels.insert(marks::STACK.into(), stack.into());
+        let mut metadata = json!({"name": self.key.name, "labels": labels});
+        if let Some(namespace) = &self.key.namespace {
+            metadata["namespace"] = json!(namespace);
+        }
+        if !self.annotations.is_empty() {
+            metadata["annotations"] = json!(self.annotations);
+        }
+        if self.finalized {
+            metadata["finalizers"] = json!([marks::FINALIZER]);
+        }
+        let mut document: Map<_, _> = self.body.as_object().cloned().unwrap_or_default();
+        document.insert("apiVersion".into(), self.key.kind.api_version.into());
+        document.insert("kind".into(), self.key.kind.name.into());
+        document.insert("metadata".into(), metadata);
+        document.into()
+    }
+}

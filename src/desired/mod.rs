@@ -1,0 +1,22 @@
+//! What a spec and the cluster's facts add up to: names, policies and manifests. No I/O.
+
+pub mod classes;
+pub mod controller_policy;
+pub mod facts;
+pub mod guard;
+pub mod interruption;
+pub mod karpenter;
+pub mod kinds;
+mod manifest;
+pub mod names;
+pub mod node_fields;
+pub mod pools;
+pub mod profiles;
+pub mod roles;
+pub mod selectors;
+pub mod subnets;
+pub mod tags;
+pub mod versions;
+pub mod workloads;
+
+pub use manifest::Manifest;

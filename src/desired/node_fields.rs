@@ -1,0 +1,105 @@
+//! What pools and classes share: a spec passed through to Karpenter, and the checks on its fields.
+
+use serde_json::{Map, Value};
+
+use super::kinds::{Kind, NODE_CLASS, NODE_POOL};
+use super::versions::{Since, Version};
+use crate::api::{StringMap, marks};
+use crate::plan::fields::{child, items};
+use crate::plan::{Problem, Result, listing};
+
+/// Fields, or single values of them, that the oldest known Karpenter lacks.
+const NEWER_FIELDS: [(Kind, &str, Option<&str>, Since); 5] = [
+    (NODE_CLASS, "/placementGroupSelector", None, Since::PlacementGroups),
+    (NODE_CLASS, "/networkInterfaces", None, Since::NetworkInterfaces),
+    (NODE_CLASS, "/connectionTracking", None, Since::CpuAndConnectionOptions),
+    (NODE_CLASS, "/cpuOptions", None, Since::CpuAndConnectionOptions),
+    (NODE_POOL, "/disruption/consolidationPolicy", Some("Balanced"), Since::BalancedConsolidation),
+];
+
+/// The user's spec without nulls: in YAML, a key with nothing after it means absent.
+pub(super) fn passed_through(spec: &Map<String, Value>) -> Value {
+    fn without_nulls(value: &Value) -> Value {
+        match value {
+            Value::Object(fields) => passed_through(fields),
+            Value::Array(items) => items.iter().map(without_nulls).collect(),
+            other => other.clone(),
+        }
+    }
+    let present = spec.iter().filter(|(_, value)| !value.is_null());
+    Value::Object(present.map(|(key, value)| (key.clone(), without_nulls(value))).collect())
+}
+
+/// Sets a field that a map leaves out.
+pub fn fill(map: &mut Value, key: &str, default: Value) {
+    if let Some(fields) = map.as_object_mut() {
+        fields.entry(key).or_insert(default);
+    }
+}
+
+pub(super) fn check_metadata(path: &str, labels: &StringMap, annotations: &StringMap) -> Result<()> {
+    let reserved = |key: &&String| {
+        let karpenters_hash = key.starts_with("karpenter.") && key.contains("-hash");
+        karpenters_hash || (key.starts_with("karpenterfargate.dev/") && *key != marks::ALLOW_DELETE)
+    };
+    for (field, map) in [("labels", labels), ("annotations", annotations)] {
+        if let Some(key) = map.keys().find(reserved) {
+            return Err(Problem::invalid(
+                format!("{path}.{field}[{key}]"),
+                "kfs or Karpenter sets this one itself",
+                "remove it",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Newer CRDs would accept such a field, an older controller would ignore it, and at the next
+/// upgrade it would drift every node.
+pub fn check_version(path: &str, kind: Kind, spec: &Value, version: Version) -> Result<()> {
+    for (owner, pointer, only_value, since) in NEWER_FIELDS {
+        let used = spec.pointer(pointer).is_some_and(|value| only_value.is_none_or(|only| value == only));
+        if owner == kind && used && !version.has(since) {
+            let what = only_value.unwrap_or("this field");
+            let cause = format!("Karpenter {version} lacks {what}, which came with 1.{}", since.minor());
+            let fix = format!("remove it, or raise spec.karpenter.version to 1.{} or later", since.minor());
+            let field = format!("{path}.spec{}", pointer.replace('/', "."));
+            return Err(Problem::stalled("UnknownField", cause, fix).at(field));
+        }
+    }
+    Ok(())
+}
+
+/// Finds a field that an OpenAPI schema lacks, and says what was probably meant.
+pub fn check_schema(path: &str, value: &Value, schema: &Value) -> Result<()> {
+    for (index, item) in items(value).iter().enumerate() {
+        check_schema(&format!("{path}[{index}]"), item, &schema["items"])?;
+    }
+    for (key, field) in value.as_object().into_iter().flatten() {
+        let path = child(path, key);
+        match schema["properties"].as_object() {
+            None => check_schema(&path, field, &schema["additionalProperties"])?,
+            Some(known) => match known.get(key) {
+                Some(schema) => check_schema(&path, field, schema)?,
+                None if schema["x-kubernetes-preserve-unknown-fields"] == true => {}
+                None => return Err(unknown_field(path, key, known)),
+            },
+        }
+    }
+    Ok(())
+}
+
+fn unknown_field(path: String, key: &str, known: &Map<String, Value>) -> Problem {
+    let distance = |candidate: &&String| strsim::damerau_levenshtein(&key.to_lowercase(), &candidate.to_lowercase());
+    let fix = match known.keys().min_by_key(distance).filter(|nearest| distance(nearest) <= key.len().div_ceil(4)) {
+        Some(nearest) => format!("write {nearest}"),
+        None => format!("remove or move it. The fields here are {}", listing(known.keys())),
+    };
+    Problem::stalled("UnknownField", "there is no such field", fix).at(path)
+}
+
+/// The schema of a CRD's `spec`, in the version that it stores.
+pub fn spec_schema(crd: &Value) -> &Value {
+    let stored = items(&crd["spec"]["versions"]).iter().find(|version| version["storage"] == true);
+    &stored.unwrap_or(&Value::Null)["schema"]["openAPIV3Schema"]["properties"]["spec"]
+}

@@ -1,0 +1,182 @@
+//! Renders a NodePool.
+//!
+//! What a given spec renders to must never change between releases: Karpenter hashes the template,
+//! and absent is not the same as false or empty, so any change would drift users' nodes.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::Manifest;
+use super::kinds::{NODE_CLASS, NODE_POOL};
+use super::node_fields::{self, fill};
+use super::versions::Version;
+use crate::api::{DEFAULT_NAME, NodePool, RolloutMode, StackSpec, marks};
+use crate::plan::fields::{items, text};
+use crate::plan::rollout::{self, Record};
+use crate::plan::{Problem, Result, listing};
+
+const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+const ARCHITECTURE: &str = "kubernetes.io/arch";
+const MOST_BUDGETS: usize = 50;
+
+pub fn path(name: &str) -> String {
+    format!("spec.nodePools[{name}]")
+}
+
+/// The pool as its author wants it, without the hold.
+pub fn render(pool: &NodePool, stack: &StackSpec, version: Version) -> Result<Manifest> {
+    let path = path(&pool.name);
+    let mut spec = node_fields::passed_through(&pool.spec);
+    node_fields::check_metadata(&path, &pool.labels, &pool.annotations)?;
+    check_shape(&path, &spec)?;
+    check_v1beta1_habits(&path, &spec)?;
+    node_fields::check_version(&path, NODE_POOL, &spec, version)?;
+
+    let is_static = spec.get("replicas").is_some();
+    if is_static && stack.karpenter.feature_gates.get("StaticCapacity") != Some(&true) {
+        return Err(Problem::invalid(
+            format!("{path}.spec.replicas"),
+            "a static pool launches nothing while Karpenter's StaticCapacity gate is off",
+            "set spec.karpenter.featureGates.StaticCapacity to true",
+        ));
+    }
+    if pool.rollout == RolloutMode::Manual && items(&spec["disruption"]["budgets"]).len() >= MOST_BUDGETS {
+        return Err(Problem::invalid(
+            format!("{path}.spec.disruption.budgets"),
+            format!("Karpenter allows {MOST_BUDGETS} budgets, and the hold of a Manual pool needs one of them"),
+            format!("list at most {}", MOST_BUDGETS - 1),
+        ));
+    }
+    if let Some(disruption) = spec.get_mut("disruption") {
+        fill(disruption, "consolidateAfter", json!("0s"));
+    }
+
+    let class = class_name(&path, pool, &spec, stack)?;
+    let reference = &mut spec["template"]["spec"]["nodeClassRef"];
+    reference["name"] = json!(class);
+    fill(reference, "group", json!(NODE_CLASS.group()));
+    fill(reference, "kind", json!(NODE_CLASS.name));
+
+    let own_requirements = spec["template"]["spec"].get("requirements").cloned();
+    if own_requirements.is_none() && !is_static {
+        fill(&mut spec, "limits", json!({"cpu": "1000"}));
+    }
+    spec["template"]["spec"]["requirements"] = requirements(&path, pool, own_requirements)?;
+
+    let manifest = Manifest::new(NODE_POOL.named(&pool.name), json!({"spec": spec}));
+    Ok(manifest.labels(&pool.labels).annotations(&pool.annotations).with_finalizer())
+}
+
+/// Adds the pool's rollout record and, unless the pool is Automatic or a rollout runs, the hold.
+pub fn with_rollout(mut manifest: Manifest, mode: RolloutMode, record: &Record) -> Manifest {
+    if mode == RolloutMode::Manual {
+        let held = rollout::with_hold(&manifest.spec()["disruption"]);
+        manifest.body["spec"]["disruption"] =
+            if record.running.is_some() { rollout::without_hold(&held) } else { held };
+    }
+    manifest.annotation(marks::ROLLOUT, &record.annotation())
+}
+
+/// The name of the EC2NodeClass that a pool's spec refers to, if that is the kind it refers to.
+pub fn class_of(spec: &Value) -> Option<&str> {
+    let reference = &spec["template"]["spec"]["nodeClassRef"];
+    reference["name"].as_str().filter(|_| reference["group"] == NODE_CLASS.group())
+}
+
+/// Checks the parts that rendering reaches into. The API server checks the rest.
+fn check_shape(path: &str, spec: &Value) -> Result<()> {
+    let maps = ["/template", "/template/spec", "/template/spec/nodeClassRef", "/disruption"];
+    let lists = ["/template/spec/requirements", "/disruption/budgets"];
+    let shapes = maps.map(|pointer| (pointer, "map")).into_iter().chain(lists.map(|pointer| (pointer, "list")));
+    for (pointer, shape) in shapes {
+        let fits = |value: &Value| if shape == "map" { value.is_object() } else { value.is_array() };
+        if let Some(value) = spec.pointer(pointer).filter(|value| !fits(value)) {
+            let field = format!("{path}.spec{}", pointer.replace('/', "."));
+            return Err(Problem::invalid(field, format!("{value} is not a {shape}"), format!("write it as a {shape}")));
+        }
+    }
+    Ok(())
+}
+
+fn check_v1beta1_habits(path: &str, spec: &Value) -> Result<()> {
+    const HABITS: [(&str, Option<&str>, &str); 5] = [
+        ("/disruption/expireAfter", None, "move it to spec.template.spec.expireAfter"),
+        ("/disruption/consolidationPolicy", Some("WhenUnderutilized"), "write WhenEmptyOrUnderutilized"),
+        ("/template/spec/kubelet", None, "move it to spec.kubelet of the pool's class"),
+        ("/kubelet", None, "move it to spec.kubelet of the pool's class"),
+        (
+            "/template/spec/nodeClassRef/apiVersion",
+            None,
+            "write `group: karpenter.k8s.aws`, or leave nodeClassRef out and set nodeClass",
+        ),
+    ];
+    for (pointer, only_value, fix) in HABITS {
+        if spec.pointer(pointer).is_some_and(|value| only_value.is_none_or(|only| value == only)) {
+            let field = format!("{path}.spec{}", pointer.replace('/', "."));
+            let cause =
+                format!("{} is the v1beta1 form, which Karpenter no longer serves", only_value.unwrap_or("this"));
+            return Err(Problem::invalid(field, cause, fix));
+        }
+    }
+    Ok(())
+}
+
+fn class_name(path: &str, pool: &NodePool, spec: &Value, stack: &StackSpec) -> Result<String> {
+    let reference = &spec["template"]["spec"]["nodeClassRef"];
+    let reference_field = format!("{path}.spec.template.spec.nodeClassRef");
+    for (key, only) in [("group", NODE_CLASS.group()), ("kind", NODE_CLASS.name)] {
+        if reference.get(key).is_some_and(|given| given != only) {
+            let cause = format!("the stack's pools use EC2NodeClasses, and {} is not {only}", reference[key]);
+            return Err(Problem::invalid(format!("{reference_field}.{key}"), cause, "remove it"));
+        }
+    }
+    let (field, name) = match (pool.node_class.as_deref(), reference.get("name").map(text)) {
+        (Some(short), Some(long)) if short != long => {
+            let cause = format!("{short} contradicts spec.template.spec.nodeClassRef.name {long}");
+            return Err(Problem::invalid(format!("{path}.nodeClass"), cause, "keep one of them"));
+        }
+        (None, Some(long)) => (format!("{reference_field}.name"), long),
+        (short, _) => (format!("{path}.nodeClass"), short.unwrap_or(DEFAULT_NAME)),
+    };
+    let classes = stack.class_names();
+    if !classes.contains(&name) {
+        let fix = format!("add it there, or name one of its classes ({})", listing(classes));
+        return Err(
+            Problem::stalled("NodeClassNotFound", format!("spec.nodeClasses has no class {name:?}"), fix).at(field)
+        );
+    }
+    Ok(name.into())
+}
+
+fn requirements(path: &str, pool: &NodePool, own: Option<Value>) -> Result<Value> {
+    let one_of = |key: &str, values: Value| json!({"key": key, "operator": "In", "values": values});
+    let shorthands = [
+        ("architectures", ARCHITECTURE, json!(pool.architectures), json!(["amd64"])),
+        ("capacityTypes", CAPACITY_TYPE, json!(pool.capacity_types), json!(["spot", "on-demand"])),
+    ];
+    let mut all = match &own {
+        Some(own) => items(own).to_vec(),
+        None => vec![
+            one_of("kubernetes.io/os", json!(["linux"])),
+            one_of("karpenter.k8s.aws/instance-category", json!(["c", "m", "r"])),
+            json!({"key": "karpenter.k8s.aws/instance-generation", "operator": "Gt", "values": ["2"]}),
+        ],
+    };
+    for (field, key, given, default) in shorthands {
+        let as_set = |values: &Value| items(values).iter().map(Value::to_string).collect::<BTreeSet<_>>();
+        let agrees =
+            |requirement: &&Value| requirement["operator"] == "In" && as_set(&requirement["values"]) == as_set(&given);
+        let listed: Vec<&Value> = all.iter().filter(|requirement| requirement["key"] == key).collect();
+        match (given.is_null(), listed.is_empty()) {
+            (true, _) if own.is_none() => all.push(one_of(key, default)),
+            (false, true) => all.push(one_of(key, given)),
+            (false, false) if !listed.iter().all(agrees) => {
+                let cause = format!("{given} contradicts the requirement on {key} in spec.template.spec.requirements");
+                return Err(Problem::invalid(format!("{path}.{field}"), cause, "keep one of them"));
+            }
+            _ => {}
+        }
+    }
+    Ok(all.into())
+}

@@ -1,0 +1,101 @@
+//! Other pods on Fargate: what may be selected, their service accounts, and their logging.
+
+use serde_json::json;
+
+use super::Manifest;
+use super::facts::Cluster;
+use super::kinds::{CONFIG_MAP, Key, NAMESPACE, SERVICE_ACCOUNT};
+use super::names::Names;
+use super::profiles::{Selector, has_wildcard};
+use crate::api::{Logging, StringMap, Workload};
+use crate::plan::{Problem, Result};
+
+pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
+const LOGGING_NAMESPACE: &str = "aws-observability";
+
+/// A DaemonSet, as far as a selector sees it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DaemonSet {
+    pub namespace: String,
+    pub name: String,
+    pub pod_labels: StringMap,
+}
+
+pub fn path(workload: &Workload) -> String {
+    format!("spec.fargate.workloads[{}]", workload.name)
+}
+
+pub fn check(workload: &Workload, all: &[Workload], daemon_sets: &[DaemonSet]) -> Result<()> {
+    let selector = Selector::of(workload);
+    let refuse = |cause: String, fix: &str| Err(Problem::stalled("SelectorTooWide", cause, fix).at(path(workload)));
+    let only_wildcards = |text: &String| text.chars().all(|c| c == '*');
+    let no_real_label = workload.labels.iter().all(|(key, value)| only_wildcards(key) && only_wildcards(value));
+    if selector.covers_namespace("kube-system") && no_real_label {
+        return refuse(
+            "it selects all of kube-system, where many pods cannot run on Fargate and would stay Pending".into(),
+            "add labels that pick out the pods you mean",
+        );
+    }
+    if let Some(caught) = daemon_sets.iter().find(|set| selector.matches(&set.namespace, &set.pod_labels)) {
+        return refuse(
+            format!(
+                "it selects the pods of DaemonSet {}/{}, which Fargate cannot run, so they would be missing from every node",
+                caught.namespace, caught.name
+            ),
+            "add labels that those pods lack",
+        );
+    }
+    let Some(account) = &workload.service_account else { return Ok(()) };
+    let field = format!("{}.serviceAccount", path(workload));
+    if has_wildcard(&workload.namespace) {
+        return Err(Problem::invalid(
+            field,
+            "a service account lives in one namespace",
+            "spell the namespace out, without * or ?",
+        ));
+    }
+    let shares = |other: &&Workload| {
+        other.name != workload.name
+            && other.namespace == workload.namespace
+            && other.service_account.as_ref().is_some_and(|theirs| theirs.name == account.name)
+    };
+    match all.iter().find(shares) {
+        Some(other) => Err(Problem::invalid(
+            field,
+            format!("workload {} names the same service account, which can have only one role", other.name),
+            "keep serviceAccount on one of them",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The service account to create for a workload, if any.
+pub fn service_account(cluster: &Cluster, workload: &Workload) -> Option<Manifest> {
+    let account = workload.service_account.as_ref().filter(|account| account.create.unwrap_or(true))?;
+    let role_arn = cluster.role_arn(&Names::of(cluster).workload_role(&workload.name));
+    let manifest = Manifest::new(SERVICE_ACCOUNT.within(&workload.namespace, &account.name), json!({}));
+    Some(manifest.annotation(ROLE_ANNOTATION, &role_arn).label(WORKLOAD_LABEL, &workload.name))
+}
+
+/// Tells a workload's service account from Karpenter's, so that it can go with its workload.
+pub const WORKLOAD_LABEL: &str = "karpenterfargate.dev/workload";
+
+pub fn logging_config_key() -> Key {
+    CONFIG_MAP.within(LOGGING_NAMESPACE, "aws-logging")
+}
+
+/// The namespace and the ConfigMap from which Fargate's log router reads its settings.
+pub fn logging(cluster: &Cluster, logging: &Logging) -> [Manifest; 2] {
+    let mut output = format!(
+        "[OUTPUT]\n    Name cloudwatch_logs\n    Match *\n    region {}\n    log_group_name {}\n    \
+         log_stream_prefix fargate-\n    auto_create_group true\n",
+        cluster.region, logging.log_group
+    );
+    if let Some(days) = logging.retention_days {
+        output += &format!("    log_retention_days {days}\n");
+    }
+    [
+        Manifest::new(NAMESPACE.named(LOGGING_NAMESPACE), json!({})).label(LOGGING_NAMESPACE, "enabled"),
+        Manifest::new(logging_config_key(), json!({"data": {"output.conf": output}})),
+    ]
+}

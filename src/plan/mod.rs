@@ -1,0 +1,29 @@
+//! Changes, their impact, and the rules for when nodes may go. No I/O.
+
+mod change;
+mod claim;
+pub mod fields;
+pub mod policy;
+mod problem;
+pub mod rollout;
+
+pub use change::{Change, Impact, Step, System, Verb};
+pub use claim::Claim;
+pub use problem::{Problem, Result, Severity, listing};
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+/// The first `digits` hex digits of the SHA-256 of `text`. Names and ids rest on it: it never changes.
+pub fn digest(text: &str, digits: usize) -> String {
+    let mut hex = hex::encode(Sha256::digest(text));
+    hex.truncate(digits);
+    hex
+}
+
+/// A digest of a document that does not depend on the order of its keys.
+pub fn digest_of(document: &Value) -> String {
+    let mut sorted = document.clone();
+    sorted.sort_all_objects();
+    digest(&sorted.to_string(), 16)
+}

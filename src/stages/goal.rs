@@ -1,0 +1,143 @@
+//! The spec and the cluster's facts, checked and rendered: what a pass aims at.
+
+use serde_json::Value;
+
+use super::fleet::Fleet;
+use super::install::Install;
+use super::pass::Pass;
+use super::releases::{self, Choice};
+use crate::api::{NodePool, Placement, StringMap};
+use crate::aws;
+use crate::cluster::{HOME, Kube};
+use crate::desired::facts::{Cluster, Network};
+use crate::desired::interruption::{self, Queue};
+use crate::desired::kinds::{CONFIG_MAP, Kind, NODE_CLASS, NODE_POOL};
+use crate::desired::names::Names;
+use crate::desired::roles::RoleRefs;
+use crate::desired::{Manifest, classes, node_fields, pools, selectors, subnets, tags};
+use crate::plan::fields::text;
+use crate::plan::{Problem, Result, rollout};
+
+#[derive(Debug)]
+pub struct Goal {
+    pub cluster: Cluster,
+    pub network: Network,
+    pub names: Names,
+    pub subnets: Result<Vec<String>>,
+    pub tags: StringMap,
+    pub roles: RoleRefs,
+    pub queue: Option<Queue>,
+    pub core_dns: Placement,
+    pub install: Install,
+    pub karpenter: Choice,
+    /// An invalid class or pool keeps its place, so that it is never mistaken for a removed one.
+    pub classes: Vec<(String, Result<Manifest>)>,
+    pub pools: Vec<(NodePool, Result<Manifest>)>,
+}
+
+impl Goal {
+    /// Fails only on what leaves nothing to work with. Lesser problems stay with what they block.
+    pub(super) async fn resolve(pass: Pass<'_>, fleet: &Fleet, core_dns: Placement) -> Result<Self> {
+        let spec = pass.spec();
+        tags::check(&spec.tags)?;
+        let cluster = connected_cluster(pass).await?;
+        let (network, install) =
+            futures::join!(aws::network::observe(pass.aws(), &cluster.vpc_id), Install::find(pass));
+        let (network, install) = (network?, install?);
+        let karpenter = releases::choose(pass, &cluster, &install, fleet).await?;
+        let subnets = subnets::choose(&spec.subnet_ids, &cluster, &network);
+        pass.check(subnets.clone());
+
+        let roles = RoleRefs::of(&spec.iam, &cluster);
+        let defaults = classes::Defaults {
+            role_name: roles.node.name(),
+            instance_profile: spec.iam.instance_profile.as_deref(),
+            subnet_ids: &subnets,
+            security_group_id: &cluster.security_group_id,
+            version: karpenter.version,
+            kubernetes: Some(cluster.minor),
+        };
+        let known_fields = |path: &str, kind: Kind, manifest: &Manifest| {
+            let schema = karpenter.target.as_ref().map_or(&Value::Null, |release| release.spec_schema(kind));
+            node_fields::check_schema(path, manifest.spec(), schema)
+        };
+        let classes = spec.classes().into_iter().map(|class| {
+            let path = format!("{}.spec", classes::path(&class.name));
+            let manifest = classes::render(&class, &defaults).and_then(|manifest| {
+                known_fields(&path, NODE_CLASS, &manifest)?;
+                selectors::check(&path, manifest.spec(), &network).map(|()| manifest)
+            });
+            (class.name, manifest)
+        });
+        let pools = spec.pools().into_iter().map(|pool| {
+            let path = format!("{}.spec", pools::path(&pool.name));
+            let manifest = pools::render(&pool, spec, karpenter.version)
+                .and_then(|manifest| known_fields(&path, NODE_POOL, &manifest).map(|()| manifest));
+            (pool, manifest)
+        });
+        let (classes, pools) = (classes.collect(), pools.collect());
+        Ok(Self {
+            names: Names::of(&cluster),
+            tags: tags::of_stack(pass.owner().stack, &spec.tags),
+            queue: interruption::queue(&spec.interruption, &cluster),
+            cluster,
+            network,
+            subnets,
+            roles,
+            core_dns,
+            install,
+            karpenter,
+            classes,
+            pools,
+        })
+    }
+
+    pub fn class(&self, name: &str) -> Option<&Manifest> {
+        self.classes.iter().find(|(class, _)| class == name)?.1.as_ref().ok()
+    }
+
+    /// What a listed pool's nodes would be replaced with. An invalid pool or class has a target of
+    /// its own, so that no rollout runs on towards it.
+    pub fn target(&self, pool: &str) -> String {
+        let manifest =
+            self.pools.iter().find(|(listed, _)| listed.name == pool).and_then(|(_, manifest)| manifest.as_ref().ok());
+        let spec = manifest.map_or(&Value::Null, Manifest::spec);
+        let class = pools::class_of(spec).and_then(|class| self.class(class)).map_or(&Value::Null, Manifest::spec);
+        rollout::target(&spec["template"], class, &self.karpenter.version.to_string())
+    }
+}
+
+/// The stack's cluster, provided that it is the one whose API server this is.
+pub(super) async fn connected_cluster(pass: Pass<'_>) -> Result<Cluster> {
+    let cluster = aws::cluster::require(pass.aws(), &pass.spec().cluster_name).await;
+    let cluster =
+        cluster.map_err(
+            |problem| if problem.reason == "ClusterNotFound" { problem.at("spec.clusterName") } else { problem },
+        )?;
+    check_connected(pass.kube(), &cluster).await.map_err(|problem| problem.at("spec.clusterName"))?;
+    Ok(cluster)
+}
+
+/// Compares certificate authorities, which works through a proxy and with any kind of user.
+pub async fn check_connected(kube: &Kube, cluster: &Cluster) -> Result<()> {
+    let Some(published) = kube.get(&CONFIG_MAP.within(HOME, "kube-root-ca.crt")).await? else {
+        return Err(Problem::waiting(
+            "ClusterNotActive",
+            "the cluster has not published its certificate authority yet",
+        ));
+    };
+    let certificates = |pem: &str| -> Vec<String> {
+        let blocks =
+            pem.split("-----BEGIN CERTIFICATE-----").skip(1).filter_map(|block| block.split("-----END").next());
+        blocks.map(|block| block.split_whitespace().collect()).collect()
+    };
+    let ours = certificates(text(&published["data"]["ca.crt"]));
+    if certificates(&cluster.certificate).iter().any(|theirs| ours.contains(theirs)) {
+        return Ok(());
+    }
+    Err(Problem::stalled(
+        "WrongCluster",
+        format!("EKS cluster {} in {} is not the cluster that kfs is connected to", cluster.name, cluster.region),
+        "name this cluster in a new stack, or point the kubeconfig at that one",
+    ))
+}

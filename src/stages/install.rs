@@ -1,0 +1,97 @@
+//! Finds the Karpenter that the cluster has, and refuses to start a second.
+
+use serde_json::Value;
+
+use super::pass::Pass;
+use crate::cluster::{Kube, Object, Query, apply};
+use crate::desired::karpenter::{Identity, NAME_LABEL, VERSION_LABEL};
+use crate::desired::kinds::DEPLOYMENT;
+use crate::desired::versions::Version;
+use crate::plan::fields::{items, text};
+use crate::plan::{Problem, Result};
+
+#[derive(Debug)]
+pub struct Install {
+    pub identity: Identity,
+    pub deployment: Option<Object>,
+    /// The version that has been serving.
+    pub version: Option<Version>,
+}
+
+impl Install {
+    pub(super) async fn find(pass: Pass<'_>) -> Result<Self> {
+        let (ledger, namespace) = (pass.ledger(), pass.spec().karpenter.namespace());
+        let known =
+            ledger.karpenter.filter(|known| known.namespace == namespace).unwrap_or_else(|| Identity::new(namespace));
+        let own = pass.kube().get(&known.deployment()).await?;
+        // Reading every Deployment is worth it only before Karpenter is started or taken over.
+        let mut found = deployments(pass.kube(), !own.as_ref().is_some_and(Object::is_ours)).await?;
+        found.retain(|other| own.as_ref().is_none_or(|own| own.uid() != other.uid()));
+
+        let deployment =
+            own.or_else(|| Some(found.remove(found.iter().position(|other| other.namespace() == namespace)?)));
+        if let Some(rival) = found.first() {
+            return Err(Problem::stalled(
+                "AnotherKarpenter",
+                format!(
+                    "Deployment {}/{} is a Karpenter too, and two would fight over the nodes",
+                    rival.namespace(),
+                    rival.name()
+                ),
+                "remove it; or take it over with the stack that `kfs import` writes, which names its namespace",
+            )
+            .at("spec.karpenter.namespace"));
+        }
+        let identity = deployment.as_ref().map_or(known.clone(), |live| identity_of(live, &known));
+        if let Some(live) = &deployment {
+            apply::check_owned(&identity.deployment(), live, pass.owner())?;
+        }
+        let serving = deployment
+            .as_ref()
+            .filter(|live| !live.is_ours() || live["status"]["availableReplicas"].as_i64() > Some(0));
+        let recorded = ledger.karpenter_version.filter(|_| deployment.as_ref().is_none_or(Object::is_ours));
+        Ok(Self { identity, version: recorded.or(serving.and_then(version_of)), deployment })
+    }
+
+    pub fn is_ours(&self) -> bool {
+        self.deployment.as_ref().is_some_and(Object::is_ours)
+    }
+}
+
+/// Karpenter's Deployments in any namespace: by label, and if `thorough` by image too.
+pub async fn deployments(kube: &Kube, thorough: bool) -> Result<Vec<Object>> {
+    let all = Query::all(DEPLOYMENT);
+    let query = if thorough { all } else { all.labels(&format!("{NAME_LABEL}=karpenter")) };
+    let is_karpenter = |live: &Object| {
+        live.label(NAME_LABEL) == Some("karpenter") || text(&controller(live)["image"]).contains("karpenter/controller")
+    };
+    kube.collect(query, |live: Object| is_karpenter(&live).then_some(live)).await
+}
+
+/// The controller's container, or null.
+pub fn controller(deployment: &Object) -> &Value {
+    let containers = items(&deployment.spec()["template"]["spec"]["containers"]);
+    containers.iter().find(|container| container["name"] == "controller").or(containers.first()).unwrap_or(&Value::Null)
+}
+
+/// The literal value of one of the controller's environment variables.
+pub fn setting<'a>(deployment: &'a Object, name: &str) -> Option<&'a str> {
+    items(&controller(deployment)["env"]).iter().find(|variable| variable["name"] == name)?["value"].as_str()
+}
+
+pub fn version_of(deployment: &Object) -> Option<Version> {
+    Version::of_image(text(&controller(deployment)["image"])).or_else(|| deployment.label(VERSION_LABEL)?.parse().ok())
+}
+
+fn identity_of(live: &Object, known: &Identity) -> Identity {
+    // On a Deployment of ours, another account is an edit to undo.
+    let account = live.spec()["template"]["spec"]["serviceAccountName"]
+        .as_str()
+        .filter(|_| !live.is_ours() || live.name() != known.name);
+    Identity {
+        namespace: live.namespace().into(),
+        name: live.name().into(),
+        service_account: account.unwrap_or(&known.service_account).into(),
+        selector: live.strings("/spec/selector/matchLabels"),
+    }
+}

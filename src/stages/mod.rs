@@ -1,0 +1,141 @@
+//! What is converged, and in which order.
+//!
+//! A pass never waits for AWS: it starts what it can, reports, and is called again. The controller
+//! and the read-only commands run the same pass; only its [`Mode`] differs.
+
+mod access;
+mod addons;
+mod bystanders;
+mod classes;
+mod core_dns;
+mod crds;
+mod fargate;
+pub mod fleet;
+pub mod goal;
+mod holds;
+mod iam;
+pub mod install;
+mod interruption;
+mod karpenter;
+mod leftovers;
+mod memory;
+mod pass;
+mod pod_moves;
+mod pools;
+mod releases;
+mod report;
+mod rescue;
+mod retirement;
+mod teardown;
+mod workloads;
+
+pub use memory::Env;
+pub use pass::Mode;
+pub use report::{Report, Stage};
+
+use self::fleet::Fleet;
+use self::goal::Goal;
+use self::pass::{Pass, Run};
+use crate::api::Placement;
+use crate::cluster::{Object, apply};
+use crate::desired::guard;
+use crate::desired::kinds::STACK;
+use crate::plan::{Claim, Problem, Result};
+
+/// The stack that manages the cluster: the one that has begun to, or else the oldest.
+pub fn in_charge(stacks: &[Object]) -> Option<&Object> {
+    let candidates = stacks.iter().filter(|stack| stack.has_finalizer() || !stack.is_deleting());
+    candidates.min_by_key(|stack| (!stack.has_finalizer(), stack.created(), stack.name()))
+}
+
+/// Why a stack that is not in charge touches nothing.
+pub fn second_stack(first: &str) -> Problem {
+    Problem::stalled(
+        "AnotherStack",
+        format!("stack {first} already manages this cluster"),
+        format!("delete this stack; or, to rename, delete {first} with deletionPolicy Retain and this one takes over"),
+    )
+}
+
+/// One pass over the stack that is in charge.
+pub async fn run(env: &Env, stack: &Object, claims: &[Claim], mode: Mode) -> Report {
+    let run = match Run::begin(env, stack, claims, mode).await {
+        Ok(run) => run,
+        Err(problem) => return Report::stopped_by(problem),
+    };
+    let pass = run.pass();
+    let result = if stack.is_deleting() { Box::pin(teardown::run(pass)).await } else { Box::pin(converge(pass)).await };
+    pass.check(result);
+    run.finish()
+}
+
+async fn converge(pass: Pass<'_>) -> Result<()> {
+    let mut fleet = Fleet::read(pass.kube()).await?;
+    let goal = Goal::resolve(pass, &fleet, pass.spec().core_dns.placement).await;
+    // A stack that is in the wrong cluster, or would start a second Karpenter, touches nothing.
+    if !pass.stack().has_finalizer() {
+        goal.as_ref().map_err(Clone::clone)?;
+        pass.keep_books(apply::finalizing(STACK.named(pass.owner().stack), pass.stack(), true)).await?;
+    }
+
+    // Nodes stay protected even while AWS cannot be read.
+    let held = protect(pass.stage(Stage::NodePools), &mut fleet, goal.as_ref().ok()).await;
+    let goal = goal?;
+    let platform = platform(pass, &goal, &fleet, held).await;
+    if held {
+        Box::pin(nodes(pass.stage(Stage::NodePools), &goal, &fleet, &platform)).await;
+    }
+    if pass.all_clear() {
+        let pass = pass.stage(Stage::Iam);
+        pass.check(Box::pin(leftovers::run(pass, &goal, &fleet)).await);
+    }
+    pass.report(|report| report.basis = Some((goal, fleet)));
+    Ok(())
+}
+
+/// Returns whether every hold is in place, so that changes which may drift nodes can follow.
+async fn protect(pass: Pass<'_>, fleet: &mut Fleet, goal: Option<&Goal>) -> bool {
+    pass.check(rescue::run(pass, fleet).await);
+    let held = holds::run(pass, fleet, goal).await;
+    for manifest in guard::manifests() {
+        pass.check(pass.ensure(&manifest).await);
+    }
+    held
+}
+
+/// What the pools and classes stand on.
+struct Platform {
+    iam: iam::Outcome,
+    karpenter: karpenter::Outcome,
+}
+
+/// Everything but the pools and classes. A stage that is blocked stops only what needs it.
+async fn platform(pass: Pass<'_>, goal: &Goal, fleet: &Fleet, held: bool) -> Platform {
+    let iam_and_fargate = async {
+        let iam = Box::pin(iam::run(pass.stage(Stage::Iam), goal, fleet)).await;
+        let hosting = Box::pin(fargate::run(pass.stage(Stage::Fargate), goal, iam.pod_execution)).await;
+        (iam, hosting)
+    };
+    let ((iam, hosting), queue) =
+        futures::join!(iam_and_fargate, Box::pin(interruption::run(pass.stage(Stage::Interruption), goal)));
+
+    let needs = karpenter::Needs { held, role: iam.controller, queue, profile: hosting.karpenter };
+    let dns = pass.stage(Stage::CoreDns);
+    let (karpenter, (), ()) = futures::join!(
+        Box::pin(karpenter::run(pass.stage(Stage::Karpenter), goal, needs)),
+        Box::pin(async {
+            if goal.core_dns != Placement::Unmanaged {
+                dns.check(core_dns::run(dns, goal, hosting.core_dns).await);
+            }
+        }),
+        Box::pin(addons::run(pass.stage(Stage::NodePools), goal)),
+    );
+    Platform { iam, karpenter }
+}
+
+async fn nodes(pass: Pass<'_>, goal: &Goal, fleet: &Fleet, platform: &Platform) {
+    let classes = classes::run(pass, goal, fleet, platform).await;
+    pools::run(pass, goal, fleet, platform, &classes).await;
+    retirement::run(pass, fleet).await;
+    pass.report(|report| report.pools_counted = true);
+}
