@@ -2,3 +2,4 @@
 
 mod sandbox;
 mod sandbox_aws;
+mod sandbox_karpenter;
