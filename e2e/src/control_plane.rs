@@ -44,6 +44,7 @@ pub struct ControlPlane {
 }
 
 /// How to reach the API server, and as whom.
+#[derive(Clone)]
 pub struct Access {
     pub url: String,
     pub pki: Pki,

@@ -17,6 +17,7 @@ mod node;
 mod pki;
 pub mod port;
 pub mod process;
+pub mod real_karpenter;
 pub mod registry;
 mod sandbox;
 pub mod tools;

@@ -6,6 +6,7 @@ use rcgen::{
 };
 
 /// All in PEM.
+#[derive(Clone)]
 pub struct Pki {
     pub ca: String,
     pub certificate: String,

@@ -19,7 +19,7 @@ use crate::karpenter::Karpenter;
 use crate::kubelet::Kubelet;
 use crate::moto::Moto;
 use crate::registry::Registry;
-use crate::{Folder, node, tools};
+use crate::{Folder, node, real_karpenter, tools};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -74,9 +74,14 @@ impl Sandbox {
 
         let mut tasks = JoinSet::new();
         let cache = Cache::start(stand_in, &mut tasks);
+        let karpenter = Karpenter::start(access.config(STAND_IN).await?, aws.clone())?;
+        if let Some(binary) = real_karpenter::binary() {
+            karpenter.set_paused(true);
+            real_karpenter::start(binary, &cache, &aws, access, &folder, &mut tasks)?;
+        }
         Ok(Self {
             client: access.client(ADMIN).await?,
-            karpenter: Karpenter::start(access.config(STAND_IN).await?, aws.clone())?,
+            karpenter,
             registry: Registry::start().await?,
             fargate: Fargate::start(cache.clone(), aws.clone(), access, &mut tasks).await?,
             kubelet: Kubelet::start(cache, &mut tasks),

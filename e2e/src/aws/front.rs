@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use super::paging::Page;
 use super::reply::{Error, Reply, Result};
 use super::request::Request;
-use super::{Aws, Call, Fault, ecr, eks, events, faults, iam, sqs, sts};
+use super::{Aws, Call, Fault, compute, ecr, eks, events, faults, iam, sqs, sts};
 
 pub async fn serve(listener: TcpListener, aws: Aws) {
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
@@ -89,6 +89,7 @@ async fn dispatch(aws: &Aws, request: Request) -> Result<Reply> {
         ("sts", _) => sts::handle(aws, &request).await,
         ("sqs", _) => sqs::handle(aws, request).await,
         ("events", _) => events::handle(aws, request).await,
+        ("ec2" | "ssm" | "pricing", _) => compute::handle(aws, &request).await,
         ("ecr", "GetAuthorizationToken") => Ok(ecr::authorization_token(aws)),
         _ => aws.moto().forward(&request).await,
     }

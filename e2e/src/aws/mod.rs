@@ -5,6 +5,7 @@
 //! `AssumeRoleWithWebIdentity` takes a service account token with the audience [`STS_AUDIENCE`].
 
 mod calls;
+mod compute;
 mod controls;
 mod ecr;
 mod eks;
@@ -37,6 +38,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Notify;
 
 pub use calls::{Call, HeldWrite, Mark};
+pub use compute::Launched;
 pub use eks::{FargateProfile, Selector};
 pub use faults::{Fault, Faults};
 pub use network::{Network, Subnet};
@@ -80,6 +82,7 @@ struct State {
     delays: Delays,
     other_clusters: Vec<Arc<eks::Cluster>>,
     injector: faults::Injector,
+    compute: compute::Memory,
     iam: iam::Memory,
     sqs: sqs::Memory,
     ecr: ecr::Login,

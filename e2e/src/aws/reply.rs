@@ -28,7 +28,11 @@ impl Reply {
     pub fn xml(action: &str, result: Vec<Element>) -> Self {
         let result = Element::parent(&format!("{action}Result"), result);
         let response = Element::parent(&format!("{action}Response"), vec![result]);
-        Self::new("text/xml", response.to_string())
+        Self::document(&response)
+    }
+
+    pub fn document(root: &Element) -> Self {
+        Self::new("text/xml", root.to_string())
     }
 
     fn new(content_type: &'static str, body: String) -> Self {

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::names::ARCH;
+use super::names::{ARCH, INSTANCE_TYPE};
 use super::requirements::{Labels, labels};
 use super::resources::Resources;
 
@@ -32,6 +32,14 @@ pub static INSTANCE_TYPES: LazyLock<Vec<InstanceType>> = LazyLock::new(|| {
 });
 
 impl InstanceType {
+    pub fn name(&self) -> &str {
+        &self.labels[INSTANCE_TYPE]
+    }
+
+    pub fn arch(&self) -> &str {
+        &self.labels[ARCH]
+    }
+
     fn new(family: &str, size: &str, cpus: i64) -> Self {
         let (category, generation, variant) = (&family[..1], &family[1..2], &family[2..]);
         let gibibytes_per_cpu = match category {
@@ -48,10 +56,7 @@ impl InstanceType {
         let labels = labels([
             (ARCH, arch),
             ("kubernetes.io/os", "linux"),
-            (
-                "node.kubernetes.io/instance-type",
-                &format!("{family}.{size}"),
-            ),
+            (INSTANCE_TYPE, &format!("{family}.{size}")),
             ("karpenter.k8s.aws/instance-category", category),
             ("karpenter.k8s.aws/instance-family", family),
             ("karpenter.k8s.aws/instance-generation", generation),

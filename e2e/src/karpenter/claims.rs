@@ -16,6 +16,8 @@ use super::resources::{Resources, text};
 use super::scheduler::Launch;
 use super::writer::{Writer, patch_params};
 use super::{catalog, discovery, drift, hash, names};
+use crate::aws::Aws;
+use crate::node;
 
 /// What EC2 would know about a claim's instance. None is made in the sandbox's EC2.
 #[derive(Clone)]
@@ -74,7 +76,7 @@ impl Pass<'_> {
     }
 
     async fn bring_up(&mut self, claim: &Arc<DynamicObject>, instance: &Instance) -> Result<()> {
-        let joins = self.may_join(instance).await?;
+        let joins = profile_may_join(self.aws, self.iam, &instance.profile).await?;
         let mut conditions = Conditions::of(claim);
         conditions.set_true("Launched");
         for step in ["Registered", "Initialized"] {
@@ -108,22 +110,6 @@ impl Pass<'_> {
             .map(drop)
     }
 
-    async fn may_join(&self, instance: &Instance) -> Result<bool> {
-        let answer = self
-            .iam
-            .get_instance_profile()
-            .instance_profile_name(&instance.profile)
-            .send()
-            .await;
-        let profile = answer
-            .with_context(|| format!("reading the instance profile {}", instance.profile))?
-            .instance_profile;
-        match profile.as_ref().and_then(|profile| profile.roles.first()) {
-            Some(role) => self.aws.is_node_role_authorized(&role.arn).await,
-            None => Ok(false),
-        }
-    }
-
     /// Makes the Node, as a kubelet would. Startup taints count as already lifted.
     async fn register(&self, claim: &DynamicObject, instance: &Instance) -> Result<()> {
         let kubelet = Writer::<Node> {
@@ -131,9 +117,7 @@ impl Pass<'_> {
             cache: &self.cluster.nodes,
         };
         if self.cluster.nodes.get(&instance.node_name).is_none() {
-            kubelet
-                .create(new_node(claim, instance, &self.aws.kubernetes_version()))
-                .await?;
+            kubelet.create(new_node(claim, instance, self.aws)?).await?;
         }
         // Replaces the not-ready taint that the API server gives every new Node.
         let taints = Patch::Merge(json!({"spec": {"taints": claim.data["spec"]["taints"]}}));
@@ -144,6 +128,22 @@ impl Pass<'_> {
             .await?;
         self.cluster.nodes.put(node);
         Ok(())
+    }
+}
+
+/// Whether an instance with this profile can become a node.
+pub async fn profile_may_join(aws: &Aws, iam: &aws_sdk_iam::Client, name: &str) -> Result<bool> {
+    let answer = iam
+        .get_instance_profile()
+        .instance_profile_name(name)
+        .send()
+        .await;
+    let profile = answer
+        .with_context(|| format!("reading the instance profile {name}"))?
+        .instance_profile;
+    match profile.as_ref().and_then(|profile| profile.roles.first()) {
+        Some(role) => aws.is_node_role_authorized(&role.arn).await,
+        None => Ok(false),
     }
 }
 
@@ -168,15 +168,17 @@ fn new_claim(launch: &Launch, class_hash_version: &str) -> Value {
     })
 }
 
-fn new_node(claim: &DynamicObject, instance: &Instance, kubernetes: &str) -> Value {
+fn new_node(claim: &DynamicObject, instance: &Instance, aws: &Aws) -> Result<Value> {
+    let mut node = json!(node::ready(
+        &instance.node_name,
+        label(claim, names::ZONE),
+        aws
+    )?);
     let mut labels = json!(claim.labels());
-    labels[names::HOSTNAME] = instance.node_name.as_str().into();
     labels[names::REGISTERED] = "true".into();
     labels[names::INITIALIZED] = "true".into();
-    let now = conditions::now();
-    json!({
+    let particulars = json!({
         "metadata": {
-            "name": instance.node_name,
             "labels": labels,
             "annotations": claim.annotations(),
             "finalizers": [names::FINALIZER],
@@ -186,16 +188,10 @@ fn new_node(claim: &DynamicObject, instance: &Instance, kubernetes: &str) -> Val
         "status": {
             "capacity": instance.capacity.to_value(),
             "allocatable": catalog::allocatable(instance.capacity).to_value(),
-            "conditions": [{
-                "type": "Ready",
-                "status": "True",
-                "reason": "KubeletReady",
-                "lastHeartbeatTime": now,
-                "lastTransitionTime": now,
-            }],
-            "nodeInfo": {"kubeletVersion": format!("v{kubernetes}.0-eks"), "architecture": label(claim, names::ARCH)},
         },
-    })
+    });
+    json_patch::merge(&mut node, &particulars);
+    Ok(node)
 }
 
 fn owner(kind: &str, object: &DynamicObject) -> Value {

@@ -5,7 +5,7 @@
 
 mod budget;
 mod cache;
-mod catalog;
+pub(crate) mod catalog;
 mod claims;
 mod classes;
 mod conditions;
@@ -22,7 +22,7 @@ mod pods;
 mod pools;
 mod provisioning;
 mod requirements;
-mod resources;
+pub(crate) mod resources;
 mod scheduler;
 mod termination;
 mod writer;
@@ -37,6 +37,8 @@ use tokio::task::JoinSet;
 use crate::aws::Aws;
 
 pub(crate) use resources::quantity;
+pub(crate) use claims::profile_may_join;
+pub(crate) use leader::elect;
 
 /// A handle on the stand-in, which stops when the last clone is dropped.
 #[derive(Clone)]

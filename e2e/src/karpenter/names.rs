@@ -7,6 +7,7 @@ pub const RESERVATION: &str = "karpenter.k8s.aws/capacity-reservation-id";
 pub const REGISTERED: &str = "karpenter.sh/registered";
 pub const INITIALIZED: &str = "karpenter.sh/initialized";
 pub const ARCH: &str = "kubernetes.io/arch";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";

@@ -134,8 +134,7 @@ impl Scheduler {
                 })
             })
             .filter(|machine| {
-                discovery::image_for(&source.class.data["status"], &machine.labels[names::ARCH])
-                    .is_some()
+                discovery::image_for(&source.class.data["status"], machine.arch()).is_some()
             })
             .flat_map(|machine| offerings.iter().map(move |offering| (machine, offering)))
             .find_map(|(machine, (subnet, offering))| {

@@ -1,0 +1,148 @@
+//! Instant fleets, launched as instances in moto.
+
+use super::{leaves, list_reply};
+use crate::aws::Aws;
+use crate::aws::reply::{Error, Reply, Result};
+use crate::aws::request::Request;
+use crate::aws::xml::Element;
+use crate::karpenter::catalog::INSTANCE_TYPES;
+
+#[derive(Clone, Debug)]
+pub struct Launched {
+    pub id: String,
+    pub instance_type: String,
+    pub zone: String,
+    pub private_dns_name: String,
+    pub profile: String,
+}
+
+/// One of the ways in which the request allows an instance to be launched.
+struct Choice<'a> {
+    template: &'a str,
+    instance_type: &'a str,
+    subnet: &'a str,
+    zone: &'a str,
+    image: &'a str,
+}
+
+pub async fn create(aws: &Aws, request: &Request) -> Result<Reply> {
+    let count = request
+        .text("TargetCapacitySpecification.TotalTargetCapacity")
+        .parse()
+        .unwrap_or(1);
+    let capacity_type = request.text("TargetCapacitySpecification.DefaultTargetCapacityType");
+    let mut instances = Vec::new();
+    for _ in 0..count {
+        let choice = choose(aws, request)?;
+        let launched = launch(aws, request, &choice).await?;
+        let overrides = leaves([
+            ("instanceType", choice.instance_type),
+            ("subnetId", choice.subnet),
+            ("availabilityZone", choice.zone),
+            ("imageId", choice.image),
+        ]);
+        let mut fields = leaves([
+            ("instanceType", choice.instance_type),
+            ("lifecycle", capacity_type),
+        ]);
+        fields.push(Element::parent(
+            "instanceIds",
+            leaves([("item", &launched.id)]),
+        ));
+        fields.push(Element::parent(
+            "launchTemplateAndOverrides",
+            vec![Element::parent("overrides", overrides)],
+        ));
+        instances.push(fields);
+        aws.state().compute.launched.push(launched);
+    }
+    Ok(list_reply("fleetInstanceSet", instances))
+}
+
+/// The cheapest type, in the zone that has had the fewest launches.
+fn choose<'a>(aws: &Aws, request: &'a Request) -> Result<Choice<'a>> {
+    let field = |name: String| request.params[name].as_str();
+    let mut choices = Vec::new();
+    for config in (1..).map(|n| format!("LaunchTemplateConfigs.{n}")) {
+        let Some(template) = field(format!(
+            "{config}.LaunchTemplateSpecification.LaunchTemplateName"
+        )) else {
+            break;
+        };
+        choices.extend((1..).map_while(|n| {
+            let part = |name| field(format!("{config}.Overrides.{n}.{name}"));
+            Some(Choice {
+                template,
+                instance_type: part("InstanceType")?,
+                subnet: part("SubnetId")?,
+                zone: part("AvailabilityZone")?,
+                image: part("ImageId")?,
+            })
+        }));
+    }
+    let launched = aws.launched_instances();
+    let best = choices.into_iter().min_by_key(|choice| {
+        let price = INSTANCE_TYPES
+            .iter()
+            .position(|machine| machine.name() == choice.instance_type);
+        (
+            price,
+            launched
+                .iter()
+                .filter(|instance| instance.zone == choice.zone)
+                .count(),
+            choice.zone,
+        )
+    });
+    best.ok_or_else(|| Error::new(400, "MissingParameter", "The fleet has no overrides"))
+}
+
+async fn launch(aws: &Aws, request: &Request, choice: &Choice<'_>) -> Result<Launched> {
+    let by_name = [("LaunchTemplateName", choice.template)];
+    let template = aws
+        .moto()
+        .query("ec2", "DescribeLaunchTemplateVersions", &by_name)
+        .await?;
+    let profile = template
+        .find("iamInstanceProfile")
+        .map_or("", |profile| profile.text("name"));
+
+    let mut params = vec![
+        ("MinCount".to_owned(), "1"),
+        ("MaxCount".to_owned(), "1"),
+        ("ImageId".to_owned(), choice.image),
+        ("InstanceType".to_owned(), choice.instance_type),
+        ("SubnetId".to_owned(), choice.subnet),
+        ("IamInstanceProfile.Name".to_owned(), profile),
+    ];
+    // A template lists its groups either for the instance or for its network interface.
+    let groups = template
+        .list("securityGroupIdSet")
+        .iter()
+        .chain(template.list("groupSet"));
+    params.extend(
+        (1..)
+            .zip(groups)
+            .map(|(n, group)| (format!("SecurityGroupId.{n}"), group.value.as_str())),
+    );
+    let tags = request
+        .params
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| name.starts_with("TagSpecification."));
+    params.extend(tags.map(|(name, value)| (name.clone(), value.as_str().unwrap_or_default())));
+
+    let params: Vec<_> = params
+        .iter()
+        .map(|(name, value)| (name.as_str(), *value))
+        .collect();
+    let answer = aws.moto().query("ec2", "RunInstances", &params).await?;
+    Ok(Launched {
+        id: answer.text("instanceId").into(),
+        instance_type: choice.instance_type.into(),
+        zone: choice.zone.into(),
+        private_dns_name: answer.text("privateDnsName").into(),
+        profile: profile.into(),
+    })
+}

@@ -1,0 +1,70 @@
+//! What the real Karpenter needs of EC2, SSM and the price list, and moto lacks or is slow to give.
+
+mod fleet;
+mod images;
+mod offers;
+
+use std::collections::BTreeMap;
+
+use super::Aws;
+use super::reply::{Error, Reply, Result};
+use super::request::Request;
+use super::xml::Element;
+
+pub use fleet::Launched;
+
+#[derive(Default)]
+pub struct Memory {
+    /// The SSM parameter behind each image.
+    images: BTreeMap<String, String>,
+    launched: Vec<Launched>,
+}
+
+/// Passes to moto whatever is not served here.
+pub async fn handle(aws: &Aws, request: &Request) -> Result<Reply> {
+    if request.text("DryRun") == "true" {
+        return Err(Error::new(
+            412,
+            "DryRunOperation",
+            "Request would have succeeded, but DryRun flag is set.",
+        ));
+    }
+    let served = match request.action.as_str() {
+        "DescribeInstanceTypes" => Some(offers::instance_types()),
+        "DescribeInstanceTypeOfferings" => Some(offers::offerings(aws)),
+        "DescribeSpotPriceHistory" => Some(offers::spot_prices(aws)),
+        "GetProducts" => Some(offers::on_demand_prices()),
+        "GetParameter" => images::public_parameter(aws, request),
+        "DescribeImages" => images::describe(aws, request),
+        "CreateFleet" => Some(fleet::create(aws, request).await?),
+        _ => None,
+    };
+    match served {
+        Some(reply) => Ok(reply),
+        None => aws.moto().forward(request).await,
+    }
+}
+
+impl Aws {
+    /// Every instance that a fleet has launched, running or not.
+    pub fn launched_instances(&self) -> Vec<Launched> {
+        self.state().compute.launched.clone()
+    }
+}
+
+/// An answer of EC2 that is one list.
+fn list_reply(list: &str, items: impl IntoIterator<Item = Vec<Element>>) -> Reply {
+    let items = items
+        .into_iter()
+        .map(|fields| Element::parent("item", fields));
+    Reply::document(&Element::parent(
+        "Response",
+        vec![Element::parent(list, items.collect())],
+    ))
+}
+
+fn leaves<const N: usize>(fields: [(&str, &str); N]) -> Vec<Element> {
+    fields
+        .map(|(name, value)| Element::leaf(name, value))
+        .into()
+}
