@@ -36,9 +36,9 @@ use tokio::task::JoinSet;
 
 use crate::aws::Aws;
 
-pub(crate) use resources::quantity;
 pub(crate) use claims::profile_may_join;
 pub(crate) use leader::elect;
+pub(crate) use resources::quantity;
 
 /// A handle on the stand-in, which stops when the last clone is dropped.
 #[derive(Clone)]
