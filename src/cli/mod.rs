@@ -2,6 +2,7 @@
 
 mod approve;
 mod crd;
+pub mod output;
 mod run;
 
 use std::io::Write;

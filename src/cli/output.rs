@@ -1,0 +1,49 @@
+//! What the commands that report share: the `-o` flag and the colours.
+//!
+//! Text is always painted. [`super::print`] takes the colour out unless it writes to a terminal.
+
+use std::fmt::Display;
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use crate::plan::{Problem, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// For people
+    #[default]
+    Text,
+    /// For programs
+    Json,
+}
+
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const WARN: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{}{style:#}", plain(text))
+}
+
+/// Text from a file or a cluster, on one line and with nothing in it that a terminal would act on.
+pub fn plain(text: impl Display) -> String {
+    let mut line = String::new();
+    for c in text.to_string().chars() {
+        if c.is_control() { line.extend(c.escape_default()) } else { line.push(c) }
+    }
+    line
+}
+
+/// `1 node`, `2 nodes`.
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}
+
+pub fn json(report: &impl Serialize) -> Result<String> {
+    let text = serde_json::to_string_pretty(report);
+    Ok(text.map_err(|error| Problem::waiting("CannotWrite", format!("cannot write JSON: {error}")))? + "\n")
+}
