@@ -46,10 +46,13 @@ install_moto() {
 
 packages=()
 for tool in "$@"; do
-  if have "$tool"; then
+  # OpenTofu's AWS provider is a plugin, and so never on PATH.
+  if have "$tool" && [[ $tool != tofu || -d $tools/conda/plugins ]]; then
     continue
   elif [[ $tool == moto_server ]]; then
     install_moto
+  elif [[ $tool == tofu ]]; then
+    packages+=(opentofu=1.11.5 terraform-provider-aws=6.46.0)
   else
     package=$(conda_package "$tool")
     [[ " ${packages[*]-} " == *" $package "* ]] || packages+=("$package")
