@@ -4,13 +4,16 @@ CLUSTER ?= demo
 THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n > 5 ? 8 : n + (n + 1) / 2)))
 SANDBOX := $(or $(CARGO_TARGET_DIR),target)/debug/kfs-sandbox
 
-.PHONY: help build tools test scenario lint demo sandbox-up sandbox-down need-cargo
+.PHONY: help build crd tools test scenario lint demo sandbox-up sandbox-down need-cargo
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-14s %s\n", $$1, $$2 }'
 
 build: need-cargo ## Build kfs and the sandbox
 	cargo build --locked
+
+crd: build ## Write the CRD from its types, into crds/ and the chart
+	$(dir $(SANDBOX))kfs crd | tee crds/karpenterfargatestacks.yaml > charts/kfs/crd.yaml
 
 tools: ## Install what the sandbox runs into .tools
 	@scripts/install-tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm moto_server

@@ -2,6 +2,8 @@
 
 /// Label and AWS tag of everything a stack owns. Its presence is what counts; the value follows a rename.
 pub const STACK: &str = "karpenterfargate.dev/stack";
+/// AWS tag of what `kfs bootstrap` made, which no stack owns.
+pub const BOOTSTRAP: &str = "karpenterfargate.dev/bootstrap";
 pub const FINALIZER: &str = "karpenterfargate.dev/finalizer";
 /// Annotation that, set to `"true"`, lets an object be deleted along with its nodes.
 pub const ALLOW_DELETE: &str = "karpenterfargate.dev/allow-delete";

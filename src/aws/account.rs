@@ -12,12 +12,7 @@ pub const POLICY_KIND: &str = "IAM policy";
 
 /// The audiences of an OIDC provider, if it exists.
 pub async fn oidc_audiences(aws: &Aws, arn: &str) -> Result<Option<Vec<String>>> {
-    let fetch = async {
-        let call = aws.iam.get_open_id_connect_provider().open_id_connect_provider_arn(arn);
-        let provider = call.send().await.found("iam:GetOpenIDConnectProvider")?;
-        Ok(provider.map(|provider| provider.client_id_list().to_vec()))
-    };
-    aws.cache.read(OIDC_KIND, arn, fetch).await
+    Ok(super::oidc_provider::observe(aws, arn).await?.map(|provider| provider.audiences))
 }
 
 pub async fn policy_exists(aws: &Aws, arn: &str) -> Result<bool> {

@@ -13,13 +13,8 @@ pub struct Delete {
     roles: Vec<String>,
 }
 
-/// Where Karpenter 1.7 and later keep one cluster's profiles.
-pub fn path(cluster: &Cluster) -> String {
-    format!("/karpenter/{}/{}/", cluster.region, cluster.name)
-}
-
 pub async fn observe(aws: &Aws, cluster: &Cluster) -> Result<Vec<InstanceProfile>> {
-    let pages = aws.iam.list_instance_profiles().path_prefix(path(cluster)).into_paginator();
+    let pages = aws.iam.list_instance_profiles().path_prefix(cluster.instance_profile_path()).into_paginator();
     pages.items().send().try_collect().await.during("iam:ListInstanceProfiles")
 }
 

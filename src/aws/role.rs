@@ -49,6 +49,13 @@ pub enum Write {
     Delete,
 }
 
+/// The names of the account's roles that start with `prefix`.
+pub async fn names(aws: &Aws, prefix: &str) -> Result<Vec<String>> {
+    let pages = aws.iam.list_roles().max_items(1000).into_paginator();
+    let roles: Vec<_> = pages.items().send().try_collect().await.during("iam:ListRoles")?;
+    Ok(roles.into_iter().map(|role| role.role_name).filter(|name| name.starts_with(prefix)).collect())
+}
+
 pub async fn head(aws: &Aws, name: &str) -> Result<Option<Head>> {
     let fetch = async {
         let answer = aws.iam.get_role().role_name(name).send().await.found("iam:GetRole")?;

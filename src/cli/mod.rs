@@ -1,6 +1,7 @@
 //! The command line, one file a command.
 
 mod approve;
+mod bootstrap;
 mod crd;
 pub mod output;
 mod run;
@@ -25,6 +26,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Bootstrap(Box<bootstrap::Args>),
     Run(run::Args),
     Approve(approve::Args),
     /// Print the KarpenterFargateStack CRD
@@ -45,6 +47,7 @@ pub async fn main() -> ExitCode {
         }
     };
     let result = match cli.command {
+        Command::Bootstrap(args) => Box::pin(bootstrap::run(*args)).await,
         Command::Run(args) => Box::pin(run::run(args)).await,
         Command::Approve(args) => Box::pin(approve::run(args)).await,
         Command::Crd => crd::run(),

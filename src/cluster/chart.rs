@@ -38,14 +38,6 @@ pub fn registry_of(source: &str) -> &str {
     source.trim_start_matches("oci://").split('/').next().unwrap_or_default()
 }
 
-/// The region of a private ECR registry.
-pub fn ecr_region(registry: &str) -> Option<&str> {
-    match registry.splitn(5, '.').collect::<Vec<_>>()[..] {
-        [_, "dkr", "ecr" | "ecr-fips", region, "amazonaws.com" | "amazonaws.com.cn"] => Some(region),
-        _ => None,
-    }
-}
-
 /// The login for a registry in a `kubernetes.io/dockerconfigjson` Secret.
 pub fn login_in(secret: &Object, registry: &str) -> Option<Login> {
     let decode = |encoded: &Value| String::from_utf8(BASE64_STANDARD.decode(text(encoded)).ok()?).ok();
@@ -142,17 +134,4 @@ fn unpack(archive: &[u8], source: &str, version: Version) -> Result<Release, Box
     }
     let repository = field("repository").ok_or("its values name no controller.image.repository")?;
     Ok(Release { version, source: source.into(), repository, tag, digest: field("digest"), crds })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_amazons_own_hosts_count_as_ecr() {
-        assert_eq!(ecr_region("123456789012.dkr.ecr.eu-west-1.amazonaws.com"), Some("eu-west-1"));
-        assert_eq!(ecr_region("123456789012.dkr.ecr.cn-north-1.amazonaws.com.cn"), Some("cn-north-1"));
-        assert_eq!(ecr_region("123456789012.dkr.ecr.eu-west-1.amazonaws.com.example"), None);
-        assert_eq!(ecr_region("public.ecr.aws"), None);
-    }
 }

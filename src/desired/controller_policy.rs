@@ -8,20 +8,14 @@ use super::facts::Cluster;
 use super::roles::document;
 use super::versions::{Since, Version};
 
-const POOL_TAG: &str = "karpenter.sh/nodepool";
-const CLASS_TAG: &str = "karpenter.k8s.aws/ec2nodeclass";
+pub const POOL_TAG: &str = "karpenter.sh/nodepool";
+pub const CLASS_TAG: &str = "karpenter.k8s.aws/ec2nodeclass";
 const CLUSTER_NAME_TAG: &str = "eks:eks-cluster-name";
 const REGION_TAG: &str = "topology.kubernetes.io/region";
+pub const QUEUE_ACTIONS: [&str; 3] = ["sqs:DeleteMessage", "sqs:GetQueueUrl", "sqs:ReceiveMessage"];
 
 pub fn policy(cluster: &Cluster, version: Version, node_role_arns: &[String], queue_arn: Option<&str>) -> Value {
-    let queue = queue_arn.map(|arn| {
-        allow(
-            "ReadInterruptions",
-            &["sqs:DeleteMessage", "sqs:GetQueueUrl", "sqs:ReceiveMessage"],
-            json!(arn),
-            When::default(),
-        )
-    });
+    let queue = queue_arn.map(|arn| allow("ReadInterruptions", &QUEUE_ACTIONS, json!(arn), When::default()));
     let statements = instances(cluster, version).into_iter().chain(instance_profiles(cluster, node_role_arns));
     document(statements.chain(discovery(cluster, version)).chain(queue))
 }
@@ -167,7 +161,7 @@ impl When {
     }
 
     /// Tagged as this cluster's, and with a tag that only Karpenter sets.
-    fn owned(self, on: &str, cluster: &str, karpenter_tag: &str) -> Self {
+    pub fn owned(self, on: &str, cluster: &str, karpenter_tag: &str) -> Self {
         self.tag(on, &format!("kubernetes.io/cluster/{cluster}"), "owned").and(
             "StringLike",
             &format!("aws:{on}/{karpenter_tag}"),

@@ -85,6 +85,11 @@ impl Cluster {
         self.iam_arn(&format!("oidc-provider/{}", self.issuer))
     }
 
+    /// Where Karpenter 1.7 and later keep the cluster's instance profiles.
+    pub fn instance_profile_path(&self) -> String {
+        format!("/karpenter/{}/{}/", self.region, self.name)
+    }
+
     pub fn ec2_principal(&self) -> &'static str {
         if self.partition == "aws-cn" { "ec2.amazonaws.com.cn" } else { "ec2.amazonaws.com" }
     }
@@ -103,4 +108,25 @@ impl Authentication {
 /// The last part of an ARN, which is a role's or a policy's name.
 pub fn name_in(arn: &str) -> &str {
     arn.rsplit('/').next().unwrap_or(arn)
+}
+
+/// The region of a private ECR registry.
+pub fn ecr_region(registry: &str) -> Option<&str> {
+    match registry.splitn(5, '.').collect::<Vec<_>>()[..] {
+        [_, "dkr", "ecr" | "ecr-fips", region, "amazonaws.com" | "amazonaws.com.cn"] => Some(region),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_amazons_own_hosts_count_as_ecr() {
+        assert_eq!(ecr_region("123456789012.dkr.ecr.eu-west-1.amazonaws.com"), Some("eu-west-1"));
+        assert_eq!(ecr_region("123456789012.dkr.ecr.cn-north-1.amazonaws.com.cn"), Some("cn-north-1"));
+        assert_eq!(ecr_region("123456789012.dkr.ecr.eu-west-1.amazonaws.com.example"), None);
+        assert_eq!(ecr_region("public.ecr.aws"), None);
+    }
 }

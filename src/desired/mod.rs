@@ -1,5 +1,6 @@
 //! What a spec and the cluster's facts add up to: names, policies and manifests. No I/O.
 
+pub mod bootstrap;
 pub mod classes;
 pub mod controller_policy;
 pub mod facts;

@@ -39,6 +39,11 @@ impl Names {
         format!("{}w-{start}-{}", self.prefix(), digest(workload, 6))
     }
 
+    /// Matches the role of every workload.
+    pub fn workload_roles(&self) -> String {
+        self.prefix() + "w-*"
+    }
+
     pub fn queue(&self) -> String {
         self.prefix() + "interruption"
     }
@@ -61,6 +66,22 @@ impl Names {
     /// the operator cannot write.
     pub fn operator(&self) -> String {
         format!("kfs-operator-{}", self.cluster)
+    }
+
+    /// The first is named [`Self::operator`]. Each change of its selectors or subnets makes a successor.
+    pub fn operator_profile(&self, generation: u32) -> String {
+        if generation <= 1 { self.operator() } else { format!("{}-{generation}", self.operator()) }
+    }
+
+    pub fn operator_generation(&self, profile: &str) -> Option<u32> {
+        match profile.strip_prefix(&self.operator())? {
+            "" => Some(1),
+            suffix => suffix.strip_prefix('-')?.parse().ok(),
+        }
+    }
+
+    pub fn operator_pod_execution_role(&self) -> String {
+        self.operator() + "-pods"
     }
 
     pub fn boundary(&self) -> String {

@@ -15,7 +15,7 @@ pub const PROFILE_LABEL: &str = "eks.amazonaws.com/fargate-profile";
 /// On a pod, `ec2` keeps it off Fargate. On a node, `fargate` marks a Fargate node.
 pub const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
 
-const SELECTORS_PER_PROFILE: usize = 5;
+pub const SELECTORS_PER_PROFILE: usize = 5;
 const FIRST_SERIAL: u32 = 99_999;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -65,6 +65,12 @@ impl Selector {
 
     pub fn covers_namespace(&self, namespace: &str) -> bool {
         like(&self.namespace, namespace)
+    }
+
+    pub fn covers_all_of(&self, namespace: &str) -> bool {
+        let only_wildcards = |text: &String| text.chars().all(|c| c == '*');
+        self.covers_namespace(namespace)
+            && self.labels.iter().all(|(key, value)| only_wildcards(key) && only_wildcards(value))
     }
 
     pub fn matches(&self, namespace: &str, labels: &StringMap) -> bool {

@@ -19,6 +19,13 @@ pub const NODE_POLICIES: [&str; 4] = [
     "AmazonSSMManagedInstanceCore",
 ];
 pub const POD_EXECUTION_POLICY: &str = "AmazonEKSFargatePodExecutionRolePolicy";
+pub const LOG_ACTIONS: [&str; 5] = [
+    "logs:CreateLogGroup",
+    "logs:CreateLogStream",
+    "logs:DescribeLogStreams",
+    "logs:PutLogEvents",
+    "logs:PutRetentionPolicy",
+];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Role {
@@ -125,10 +132,7 @@ pub fn pod_execution(cluster: &Cluster, name: String, logging: Option<&Logging>)
         document([json!({
             "Sid": "WriteLogs",
             "Effect": "Allow",
-            "Action": [
-                "logs:CreateLogGroup", "logs:CreateLogStream", "logs:DescribeLogStreams",
-                "logs:PutLogEvents", "logs:PutRetentionPolicy",
-            ],
+            "Action": LOG_ACTIONS,
             "Resource": [
                 cluster.arn("logs", &format!("log-group:{}", logging.log_group)),
                 cluster.arn("logs", &format!("log-group:{}:*", logging.log_group)),

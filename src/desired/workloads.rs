@@ -28,9 +28,7 @@ pub fn path(workload: &Workload) -> String {
 pub fn check(workload: &Workload, all: &[Workload], daemon_sets: &[DaemonSet]) -> Result<()> {
     let selector = Selector::of(workload);
     let refuse = |cause: String, fix: &str| Err(Problem::stalled("SelectorTooWide", cause, fix).at(path(workload)));
-    let only_wildcards = |text: &String| text.chars().all(|c| c == '*');
-    let no_real_label = workload.labels.iter().all(|(key, value)| only_wildcards(key) && only_wildcards(value));
-    if selector.covers_namespace("kube-system") && no_real_label {
+    if selector.covers_all_of("kube-system") {
         return refuse(
             "it selects all of kube-system, where many pods cannot run on Fargate and would stay Pending".into(),
             "add labels that pick out the pods you mean",

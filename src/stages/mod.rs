@@ -5,6 +5,7 @@
 
 mod access;
 mod addons;
+pub mod bootstrap;
 mod bystanders;
 mod classes;
 mod core_dns;

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::goal::Goal;
 use super::pass::Pass;
 use crate::api::marks;
+use crate::aws::fargate_profile;
 use crate::cluster::pods::{self, Pod};
 use crate::cluster::{Object, Query, apply};
 use crate::desired::karpenter::NAME_LABEL;
@@ -51,7 +52,9 @@ pub async fn off_old_kubelets(pass: Pass<'_>, goal: &Goal, mut pods: Vec<Pod>) -
     let is_outdated = |pod: &&Pod| pod.is_replaceable() && pod.node.as_ref().is_some_and(|node| old.contains(node));
     // The operator goes last, as it is the one doing the moving.
     if !pods.iter().any(|pod| is_outdated(&pod)) {
-        pods = pods::under(pass.kube(), &[&goal.names.operator()]).await?;
+        let profiles = fargate_profile::names(pass.aws(), &goal.cluster.name).await?;
+        let own = profiles.iter().filter(|name| goal.names.operator_generation(name).is_some());
+        pods = pods::under(pass.kube(), &own.map(String::as_str).collect::<Vec<_>>()).await?;
         pods.retain(|pod| pod.labels.get(NAME_LABEL).is_some_and(|name| name == "kfs"));
     }
     let outdated: Vec<&Pod> = pods.iter().filter(is_outdated).collect();

@@ -102,7 +102,7 @@ async fn fetch(pass: Pass<'_>, source: &str, version: Version) -> Result<Release
         })?;
         return chart::fetch(source, version, Some(login)).await;
     }
-    let region = chart::ecr_region(registry);
+    let region = crate::desired::facts::ecr_region(registry);
     let refused = match region {
         Some(_) => None,
         None => match chart::fetch(source, version, None).await {

@@ -8,13 +8,13 @@ use kube::api::PostParams;
 use serde_json::{Value, json};
 
 use super::operator::Launch;
-use super::{Must, Operator, Scenario, condition, name, text};
+use super::{Must, Operator, Run, Scenario, condition, name, text};
 use crate::aws::STS_AUDIENCE;
 use crate::control_plane::LAPTOP;
 use crate::environment::Variables;
 use crate::tools;
 
-const DEFAULT_MODE: Mode = Mode::Laptop;
+const DEFAULT_MODE: Mode = Mode::Helm;
 const NAMESPACE: &str = "kfs-system";
 const DEPLOYMENT: &str = "kfs-system/kfs";
 
@@ -102,25 +102,30 @@ impl Scenario {
         .await;
     }
 
+    /// Runs `kfs bootstrap` with more flags, such as `--allow-queue mine`, and saves its values.
+    pub async fn bootstrap(&self, flags: &str) {
+        let command = format!("bootstrap --cluster {} {flags}", self.aws.cluster_name());
+        self.write_file("values.yaml", self.kfs(&command).ok().await);
+    }
+
+    /// `helm install` or `helm upgrade`, with the saved values and then those of `arguments`.
+    pub fn helm_chart(&self, verb: &str, arguments: &str) -> Run {
+        self.helm(&format!("{verb} kfs"))
+            .arg(tools::repository().join("charts/kfs"))
+            .args(&format!(
+                "-n {NAMESPACE} -f values.yaml -f overrides.yaml {arguments}"
+            ))
+    }
+
     async fn install_chart(&self, install: &Install) {
-        let bootstrap = format!(
-            "bootstrap --cluster {} {}",
-            self.aws.cluster_name(),
-            install.bootstrap_flags
-        );
-        self.write_file("values.yaml", self.kfs(&bootstrap).ok().await);
+        self.bootstrap(&install.bootstrap_flags).await;
         let mut overrides = json!({"image": {"repository": "registry.invalid/kfs"}});
         if let Some(resync) = install.resync {
             overrides["resync"] = resync.into();
         }
         json_patch::merge(&mut overrides, &install.values);
         self.write_file("overrides.yaml", overrides.to_string());
-        self.helm(&format!(
-            "install kfs -n {NAMESPACE} --create-namespace -f values.yaml -f overrides.yaml"
-        ))
-        .arg(tools::repository().join("charts/kfs"))
-        .ok()
-        .await;
+        self.helm_chart("install", "--create-namespace").ok().await;
     }
 
     fn launch_on_laptop(&self, install: &Install) -> Launch {
@@ -262,7 +267,7 @@ impl Scenario {
 /// The value that a kubelet would give an environment variable.
 fn resolve(variable: &Value, pod: &Value) -> String {
     let Some(source) = variable.get("valueFrom") else {
-        return text(&variable["value"]).into();
+        return text(&variable["value"]).replace("$$", "$");
     };
     let path = source["fieldRef"]["fieldPath"].as_str();
     let value = path.and_then(|path| pod.pointer(&format!("/{}", path.replace('.', "/"))));

@@ -1,5 +1,6 @@
 //! Scenarios: each runs in a sandbox of its own. `docs/sandbox.md` says how to write one.
 
+mod chart;
 mod sandbox;
 mod sandbox_aws;
 mod sandbox_karpenter;

@@ -1,0 +1,232 @@
+//! `kfs bootstrap`
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::{print, tell, yaml};
+use crate::aws::{self, Aws};
+use crate::desired::bootstrap::{Grant, Wanted, selector};
+use crate::desired::profiles::Selector;
+use crate::fence::Fence;
+use crate::plan::{Change, Impact, Problem, Result};
+use crate::stages::bootstrap::{self, Bootstrap, Request};
+
+/// A profile can wait behind another one, or behind an update of the cluster.
+const PROFILE_PATIENCE: Duration = Duration::from_mins(30);
+/// Enough for a new role to reach every service.
+const ERROR_PATIENCE: Duration = Duration::from_mins(3);
+const ALLOW_LIST: &str = "What a stack may name (each can be repeated)";
+
+/// Make what the operator needs in AWS before it can start, and print its Helm values
+///
+/// That is the cluster's OIDC provider, a Fargate profile for the operator with its pod execution
+/// role, the operator's own role, and the permissions boundary of all roles that the operator makes.
+///
+/// It needs AWS credentials and no kubeconfig. Run it again at any time: it carries on where it
+/// stopped, and keeps what earlier runs were given until you name it with --remove.
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  kfs bootstrap --cluster demo > values.yaml
+  helm install kfs charts/kfs -n kfs-system --create-namespace -f values.yaml --set image.repository=IMAGE")]
+pub struct Args {
+    /// The EKS cluster, in the region that AWS_REGION or the AWS profile names
+    #[arg(long, value_name = "NAME", value_parser = cluster_name)]
+    cluster: String,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Remove it all, except the OIDC provider. Refused while a stack's roles carry the boundary
+    #[arg(long, conflicts_with = "Choices")]
+    delete: bool,
+    /// What to print on standard output
+    #[arg(short, long, default_value = "values", value_name = "FORMAT")]
+    output: Output,
+    #[command(flatten)]
+    choices: Choices,
+}
+
+#[derive(clap::Args)]
+struct Choices {
+    /// Where the chart will be installed [default: kfs-system]
+    #[arg(short, long, value_parser = selector::namespace)]
+    namespace: Option<String>,
+    /// Private subnets for the operator [default: the cluster's that have a way out]
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    subnet: Vec<String>,
+    /// Put these pods on Fargate too, such as Argo CD's or Flux's. Up to four times
+    #[arg(long, value_name = "NAMESPACE[:KEY=VALUE,...]", value_parser = selector::parse)]
+    selector: Vec<Selector>,
+    /// A tag for all that is made. Can be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
+    tag: Vec<(String, String)>,
+    /// A boundary for the two roles made here, if your account demands one
+    #[arg(long, value_name = "ARN")]
+    permissions_boundary: Option<String>,
+    /// Take back an earlier --selector or --allow-... value. Can be repeated
+    #[arg(long, value_name = "VALUE")]
+    remove: Vec<String>,
+    /// A policy in spec.iam.nodePolicyArns, or in a workload's policyArns
+    #[arg(long, value_name = "ARN", help_heading = ALLOW_LIST)]
+    allow_policy: Vec<String>,
+    /// A policy in spec.iam.controllerPolicyArns
+    #[arg(long, value_name = "ARN", help_heading = ALLOW_LIST)]
+    allow_controller_policy: Vec<String>,
+    /// spec.iam.nodeRoleArn, or a role that a node class names
+    #[arg(long, value_name = "ARN", help_heading = ALLOW_LIST)]
+    allow_node_role: Vec<String>,
+    /// spec.iam.podExecutionRoleArn
+    #[arg(long, value_name = "ARN", help_heading = ALLOW_LIST)]
+    allow_pod_execution_role: Vec<String>,
+    /// spec.iam.permissionsBoundaryArn. The operator can then gain whatever that policy admits
+    #[arg(long, value_name = "ARN", help_heading = ALLOW_LIST)]
+    allow_boundary: Vec<String>,
+    /// spec.interruption.queueName
+    #[arg(long, value_name = "NAME", help_heading = ALLOW_LIST)]
+    allow_queue: Vec<String>,
+    /// spec.karpenter.chart, if it is in private ECR
+    #[arg(long, value_name = "oci://HOST/NAME", help_heading = ALLOW_LIST)]
+    allow_chart_repository: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    /// The Helm values
+    Values,
+    /// The changes and the Helm values
+    Json,
+    /// Terraform that makes the same. Nothing is changed
+    Terraform,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    if args.delete && args.output == Output::Terraform {
+        return Err(Problem::invalid(
+            "--delete",
+            "it has no Terraform form",
+            "destroy what Terraform made with Terraform",
+        ));
+    }
+    let aws = Aws::from_env(Fence::default()).await?;
+    // Not retried, so that missing credentials are reported at once.
+    let cluster = aws::cluster::require(&aws, &args.cluster).await.map_err(for_a_person)?;
+    let mut run = Bootstrap::new(&aws, args.dry_run, if args.dry_run { announce_planned } else { announce });
+    let mut values = None;
+    if args.delete {
+        persist(&aws, async || Box::pin(run.remove(&cluster)).await).await?;
+    } else {
+        let request = args.choices.into();
+        let wanted = persist(&aws, async || Box::pin(bootstrap::resolve(&aws, &cluster, &request)).await).await?;
+        describe(&wanted);
+        if args.output == Output::Terraform {
+            print(&persist(&aws, async || bootstrap::as_terraform(&aws, &wanted).await).await?)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        persist(&aws, async || Box::pin(run.converge(&wanted)).await).await?;
+        values = Some(wanted.helm_values());
+    }
+
+    tell(match (run.changes.is_empty(), args.dry_run) {
+        (true, _) => "Nothing to do.",
+        (false, true) => "Nothing was changed, as this is a dry run.",
+        (false, false) => "Done.",
+    });
+    match (args.output, values) {
+        (Output::Json, values) => print(&format!("{:#}\n", json!({"changes": run.changes, "values": values})))?,
+        (_, Some(values)) => print(&yaml(&values)?)?,
+        (_, None) => {}
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Repeats a pass for as long as what stops it can be expected to clear.
+async fn persist<T>(aws: &Aws, mut pass: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let (started, mut last_progress) = (Instant::now(), Instant::now());
+    let (mut pause, mut told) = (Duration::from_millis(20), String::new());
+    loop {
+        let problem = match pass().await {
+            Err(problem) if !problem.is_stalled() => problem,
+            result => return result.map_err(for_a_person),
+        };
+        if problem.reason == "ProfileBusy" || problem.cause.contains("ResourceInUseException") {
+            last_progress = Instant::now();
+        }
+        if started.elapsed() > PROFILE_PATIENCE || last_progress.elapsed() > ERROR_PATIENCE {
+            return Err(for_a_person(problem));
+        }
+        if told != problem.cause {
+            tell(&format!("waiting: {}", problem.cause));
+            told = problem.cause;
+        }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(5));
+        aws.cache.expire();
+    }
+}
+
+/// Problems are worded for the controller, which retries for ever and is told to run this command.
+fn for_a_person(mut problem: Problem) -> Problem {
+    if problem.reason == "AccessDenied" {
+        return problem.fixed_by("use an identity that may manage IAM roles, policies and Fargate profiles");
+    }
+    if problem.is_stalled() {
+        return problem;
+    }
+    problem.cause = problem.cause.trim_start_matches("retrying, because ").into();
+    problem.fixed_by("check the AWS credentials and the cluster, then run this again; it carries on where it stopped")
+}
+
+/// Shows all that is in force, since some of it may come from earlier runs.
+fn describe(Wanted { cluster, settings, .. }: &Wanted) {
+    tell(&format!("Cluster {} in {}, account {}", cluster.name, cluster.region, cluster.account));
+    tell(&format!("  --namespace {}", settings.namespace));
+    settings.subnets.iter().for_each(|id| tell(&format!("  --subnet {id}")));
+    settings.selectors.iter().for_each(|extra| tell(&format!("  --selector {}", selector::spell(extra))));
+    settings.grants.0.iter().for_each(|(kind, arn)| tell(&format!("  {} {arn}", kind.flag())));
+}
+
+fn announce(change: &Change) {
+    tell(&line(change));
+}
+
+fn announce_planned(change: &Change) {
+    tell(&format!("would {}", line(change)));
+}
+
+fn line(change: &Change) -> String {
+    format!("{change}{}", if change.impact == Impact::RestartsPods { ", which stops its pods" } else { "" })
+}
+
+impl From<Choices> for Request {
+    fn from(choices: Choices) -> Self {
+        let allow = [
+            (Grant::Policy, choices.allow_policy),
+            (Grant::ControllerPolicy, choices.allow_controller_policy),
+            (Grant::NodeRole, choices.allow_node_role),
+            (Grant::PodExecutionRole, choices.allow_pod_execution_role),
+            (Grant::Boundary, choices.allow_boundary),
+            (Grant::Queue, choices.allow_queue),
+            (Grant::ChartRepository, choices.allow_chart_repository),
+        ];
+        Self {
+            namespace: choices.namespace,
+            subnets: choices.subnet,
+            selectors: choices.selector,
+            allow: allow.into_iter().flat_map(|(kind, all)| all.into_iter().map(move |given| (kind, given))).collect(),
+            remove: choices.remove,
+            own_boundary: choices.permissions_boundary,
+            tags: choices.tag.into_iter().collect(),
+        }
+    }
+}
+
+fn cluster_name(text: &str) -> Result<String, String> {
+    let is_sound =
+        (1..=100).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    is_sound.then(|| text.into()).ok_or_else(|| "give the name, not the ARN: up to 100 letters, digits, - and _".into())
+}
+
+fn tag(text: &str) -> Result<(String, String), String> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or_else(|| "give KEY=VALUE".into())
+}

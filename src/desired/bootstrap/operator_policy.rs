@@ -1,0 +1,228 @@
+//! What the operator may do in AWS. The policy is also the only record of the allow list.
+
+use serde_json::{Value, json};
+
+use super::{Grant, Grants, boundary_arn, check_size, one_or_more, statements};
+use crate::api::marks;
+use crate::desired::controller_policy::{When, allow};
+use crate::desired::facts::{Cluster, name_in};
+use crate::desired::names::Names;
+use crate::desired::roles::{self, NODE_POLICIES, POD_EXECUTION_POLICY};
+use crate::plan::Result;
+use crate::plan::fields::text;
+
+const MOST_CHARACTERS: usize = 10_240;
+
+/// Where each kind of grant is read back from. Later releases must find these statements.
+const RECORDS: [(Grant, &str, &str); 7] = [
+    (Grant::Policy, "AttachAllowedPolicies", "/Condition/ArnEquals/iam:PolicyARN"),
+    (Grant::ControllerPolicy, "AttachControllerPolicies", "/Condition/ArnEquals/iam:PolicyARN"),
+    (Grant::NodeRole, "LetNodesJoin", "/Condition/StringEquals/eks:principalArn"),
+    (Grant::PodExecutionRole, "LetFargateJoin", "/Condition/StringEquals/eks:principalArn"),
+    (Grant::Boundary, "WriteBoundedRoles", "/Condition/StringEquals/iam:PermissionsBoundary"),
+    (Grant::Queue, "ReadSuppliedQueues", "/Resource"),
+    (Grant::ChartRepository, "PullCharts", "/Resource"),
+];
+
+pub fn document(cluster: &Cluster, grants: &Grants) -> Result<Value> {
+    let all = [eks(cluster), joining(cluster, grants), iam(cluster, grants), others(cluster, grants)].concat();
+    // A statement about an empty part of the allow list would be malformed.
+    let is_empty = |statement: &Value| RECORDS.iter().any(|(.., list)| statement.pointer(list) == Some(&json!([])));
+    let document = roles::document(all.into_iter().filter(|statement| !is_empty(statement)));
+    check_size("the operator's policy", document, MOST_CHARACTERS, "shorten the allow list with --remove")
+}
+
+pub fn grants_in(cluster: &Cluster, document: &Value) -> Grants {
+    let names = Names::of(cluster);
+    let own =
+        [boundary_arn(cluster), cluster.role_arn(&names.node_role()), cluster.role_arn(&names.pod_execution_role())];
+    let recorded = RECORDS.into_iter().flat_map(|(kind, sid, list)| {
+        let statement = statements(document).iter().find(|statement| statement["Sid"] == sid);
+        let arns = statement.and_then(|statement| statement.pointer(list)).map_or(&[][..], one_or_more);
+        arns.iter().filter_map(move |arn| Some((kind, kind.arn(cluster, text(arn)).ok()?)))
+    });
+    Grants(recorded.filter(|(_, arn)| !own.contains(arn)).collect())
+}
+
+fn always(sid: &str, actions: &[&str], resources: Value) -> Value {
+    allow(sid, actions, resources, When::default())
+}
+
+fn eks_arn(cluster: &Cluster, kind: &str, rest: &str) -> String {
+    cluster.arn("eks", &format!("{kind}/{}{rest}", cluster.name))
+}
+
+fn eks(cluster: &Cluster) -> Vec<Value> {
+    let this = eks_arn(cluster, "cluster", "");
+    let parts = ["access-entry", "addon", "fargateprofile"].map(|kind| eks_arn(cluster, kind, "/*"));
+    let mut own =
+        ["coredns", "kube-proxy", "vpc-cni"].map(|name| eks_arn(cluster, "addon", &format!("/{name}/*"))).to_vec();
+    own.push(eks_arn(cluster, "fargateprofile", &format!("/{}*", Names::of(cluster).prefix())));
+    vec![
+        always("ReadCluster", &["eks:Describe*", "eks:List*"], json!([&[this.clone()][..], &parts].concat())),
+        // So that a stack with a wrong clusterName is told so, and not that a permission is missing.
+        always("TellClustersApart", &["eks:DescribeCluster"], json!(cluster.arn("eks", "cluster/*"))),
+        // EKS authorises a creation and its tags against the cluster, so no name can be required.
+        allow(
+            "CreateMarked",
+            &["eks:CreateAddon", "eks:CreateFargateProfile", "eks:TagResource"],
+            json!(this),
+            When::default().and("Null", &format!("aws:RequestTag/{}", marks::STACK), json!("false")),
+        ),
+        always(
+            "ChangeOwnProfilesAndAddons",
+            &["eks:DeleteAddon", "eks:DeleteFargateProfile", "eks:TagResource", "eks:UntagResource", "eks:UpdateAddon"],
+            json!(own),
+        ),
+    ]
+}
+
+/// Entries of these types take no groups or access policies, so none makes an administrator.
+fn joining(cluster: &Cluster, grants: &Grants) -> Vec<Value> {
+    let names = Names::of(cluster);
+    let nodes = grants.beside(cluster.role_arn(&names.node_role()), Grant::NodeRole);
+    let pods = grants.beside(cluster.role_arn(&names.pod_execution_role()), Grant::PodExecutionRole);
+    let both = [&nodes[..], &pods].concat();
+    let entry =
+        |arn: &String| eks_arn(cluster, "access-entry", &format!("/role/{}/{}/*", cluster.account, name_in(arn)));
+    let join = |sid, types: &[&str], roles: &[String]| {
+        let when = When::default().and("StringEquals", "eks:accessEntryType", json!(types));
+        let when = when.and("StringEquals", "eks:principalArn", json!(roles));
+        allow(sid, &["eks:CreateAccessEntry"], json!(eks_arn(cluster, "cluster", "")), when)
+    };
+    let to_eks = json!(["eks.amazonaws.com", "eks-fargate-pods.amazonaws.com"]);
+    vec![
+        join("LetNodesJoin", &["EC2_LINUX", "EC2_WINDOWS"], &nodes),
+        join("LetFargateJoin", &["FARGATE_LINUX"], &pods),
+        always(
+            "ChangeTheirAccessEntries",
+            &["eks:DeleteAccessEntry", "eks:TagResource", "eks:UntagResource"],
+            both.iter().map(entry).collect(),
+        ),
+        allow(
+            "PassThemToEks",
+            &["iam:PassRole"],
+            json!(both),
+            When::default().and("StringEqualsIfExists", "iam:PassedToService", to_eks),
+        ),
+    ]
+}
+
+fn iam(cluster: &Cluster, grants: &Grants) -> Vec<Value> {
+    let names = Names::of(cluster);
+    let [own, controller, node, pods, workloads] = [
+        names.prefix() + "*",
+        names.controller_role(),
+        names.node_role(),
+        names.pod_execution_role(),
+        names.workload_roles(),
+    ]
+    .map(|name| cluster.role_arn(&name));
+    let boundaries = grants.beside(boundary_arn(cluster), Grant::Boundary);
+    let bounded = || When::default().and("StringEquals", "iam:PermissionsBoundary", json!(boundaries));
+    let attach = |sid, roles: Value, policies: Vec<String>| {
+        allow(sid, &["iam:AttachRolePolicy"], roles, bounded().and("ArnEquals", "iam:PolicyARN", json!(policies)))
+    };
+    let write = [
+        "iam:CreateRole",
+        "iam:DeleteRole",
+        "iam:DeleteRolePolicy",
+        "iam:DetachRolePolicy",
+        "iam:PutRolePermissionsBoundary",
+        "iam:UpdateAssumeRolePolicy",
+    ];
+    let read_and_tag = [
+        "iam:GetRolePolicy",
+        "iam:ListAttachedRolePolicies",
+        "iam:ListInstanceProfilesForRole",
+        "iam:ListRolePolicies",
+        "iam:TagRole",
+        "iam:UntagRole",
+    ];
+    let services = json!(["eks-fargate.amazonaws.com", "spot.amazonaws.com"]);
+    let profiles = cluster.iam_arn(&format!("instance-profile{}*", cluster.instance_profile_path()));
+    vec![
+        allow("WriteBoundedRoles", &write, json!(own), bounded()),
+        // The boundary is wider for the other roles, which therefore must never get an inline policy.
+        allow("WriteInlinePolicies", &["iam:PutRolePolicy"], json!([controller, pods]), bounded()),
+        attach("AttachNodePolicies", json!(node), NODE_POLICIES.map(|name| cluster.aws_policy_arn(name)).into()),
+        attach("AttachPodExecutionPolicy", json!(pods), vec![cluster.aws_policy_arn(POD_EXECUTION_POLICY)]),
+        attach("AttachAllowedPolicies", json!([node, workloads]), grants.of(Grant::Policy)),
+        attach("AttachControllerPolicies", json!(controller), grants.of(Grant::ControllerPolicy)),
+        always("ReadAndTagOwnRoles", &read_and_tag, json!(own)),
+        always("FindInIam", &["iam:GetPolicy", "iam:GetRole", "iam:ListInstanceProfiles"], json!("*")),
+        always("ReadOidcProvider", &["iam:GetOpenIDConnectProvider"], json!(cluster.oidc_provider_arn())),
+        always(
+            "SweepKarpentersProfiles",
+            &["iam:DeleteInstanceProfile", "iam:RemoveRoleFromInstanceProfile"],
+            json!(profiles),
+        ),
+        allow(
+            "CreateServiceLinkedRoles",
+            &["iam:CreateServiceLinkedRole"],
+            json!(cluster.role_arn("aws-service-role/*")),
+            When::default().and("StringEquals", "iam:AWSServiceName", services),
+        ),
+        json!({
+            "Sid": "NeverChangeItself",
+            "Effect": "Deny",
+            "NotAction": ["iam:Get*", "iam:List*"],
+            "Resource": [cluster.role_arn(&(names.operator() + "*")), boundary_arn(cluster)],
+        }),
+        json!({"Sid": "NeverLiftABoundary", "Effect": "Deny", "Action": "iam:DeleteRolePermissionsBoundary", "Resource": "*"}),
+    ]
+}
+
+fn others(cluster: &Cluster, grants: &Grants) -> Vec<Value> {
+    let names = Names::of(cluster);
+    let queue = cluster.arn("sqs", &names.queue());
+    let rules = json!(cluster.arn("events", &format!("rule/{}*", names.prefix())));
+    let own_queue = [
+        "sqs:CreateQueue",
+        "sqs:DeleteQueue",
+        "sqs:GetQueueAttributes",
+        "sqs:GetQueueUrl",
+        "sqs:ListQueueTags",
+        "sqs:SetQueueAttributes",
+        "sqs:TagQueue",
+        "sqs:UntagQueue",
+    ];
+    let own_rules = [
+        "events:DeleteRule",
+        "events:DescribeRule",
+        "events:ListTagsForResource",
+        "events:ListTargetsByRule",
+        "events:PutRule",
+        "events:RemoveTargets",
+        "events:TagResource",
+        "events:UntagResource",
+    ];
+    vec![
+        allow(
+            "ReadNetwork",
+            &["ec2:DescribeRouteTables", "ec2:DescribeSecurityGroups", "ec2:DescribeSubnets"],
+            json!("*"),
+            When::default().and("StringEquals", "aws:RequestedRegion", json!(cluster.region)),
+        ),
+        always("OwnQueue", &own_queue, json!(queue)),
+        always(
+            "ReadSuppliedQueues",
+            &["sqs:GetQueueAttributes", "sqs:GetQueueUrl", "sqs:ListQueueTags"],
+            json!(grants.of(Grant::Queue)),
+        ),
+        always("OwnRules", &own_rules, rules.clone()),
+        allow(
+            "TargetOwnQueue",
+            &["events:PutTargets"],
+            rules,
+            When::default().and("ForAllValues:ArnEquals", "events:TargetArn", json!(queue)),
+        ),
+        // The token alone opens no repository.
+        always("LogInToEcr", &["ecr:GetAuthorizationToken"], json!("*")),
+        always(
+            "PullCharts",
+            &["ecr:BatchGetImage", "ecr:GetDownloadUrlForLayer"],
+            json!(grants.of(Grant::ChartRepository)),
+        ),
+    ]
+}
