@@ -3,7 +3,9 @@
 mod approve;
 mod bootstrap;
 mod crd;
+pub mod files;
 pub mod output;
+mod plan;
 mod run;
 
 use std::io::Write;
@@ -28,6 +30,7 @@ struct Cli {
 enum Command {
     Bootstrap(Box<bootstrap::Args>),
     Run(run::Args),
+    Plan(plan::Args),
     Approve(approve::Args),
     /// Print the KarpenterFargateStack CRD
     Crd,
@@ -49,6 +52,7 @@ pub async fn main() -> ExitCode {
     let result = match cli.command {
         Command::Bootstrap(args) => Box::pin(bootstrap::run(*args)).await,
         Command::Run(args) => Box::pin(run::run(args)).await,
+        Command::Plan(args) => Box::pin(plan::run(args)).await,
         Command::Approve(args) => Box::pin(approve::run(args)).await,
         Command::Crd => crd::run(),
         Command::Completions { shell } => {

@@ -100,8 +100,8 @@ fn shown(key: &Key, mut document: Value) -> Value {
     remove("", if key.kind == CRD { &["spec"] } else { &[] });
     remove("/metadata", &["name", "namespace"]);
     remove("/metadata/annotations", &[marks::APPLIED, "kubectl.kubernetes.io/last-applied-configuration"]);
-    if document["metadata"]["annotations"] == json!({}) {
-        document["metadata"]["annotations"] = Value::Null;
+    if let Some(metadata) = document.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|_, marks| *marks != json!({}));
     }
     document
 }

@@ -3,20 +3,24 @@
 pub mod bootstrap;
 pub mod classes;
 pub mod controller_policy;
+pub mod drift;
 pub mod facts;
 pub mod guard;
 pub mod interruption;
 pub mod karpenter;
 pub mod kinds;
+pub mod known_fields;
 mod manifest;
 pub mod names;
 pub mod node_fields;
 pub mod pools;
 pub mod profiles;
 pub mod roles;
+pub mod schema;
 pub mod selectors;
 pub mod subnets;
 pub mod tags;
+pub mod validation;
 pub mod versions;
 pub mod workloads;
 

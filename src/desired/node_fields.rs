@@ -18,7 +18,7 @@ const NEWER_FIELDS: [(Kind, &str, Option<&str>, Since); 5] = [
 ];
 
 /// The user's spec without nulls: in YAML, a key with nothing after it means absent.
-pub(super) fn passed_through(spec: &Map<String, Value>) -> Value {
+pub fn passed_through(spec: &Map<String, Value>) -> Value {
     fn without_nulls(value: &Value) -> Value {
         match value {
             Value::Object(fields) => passed_through(fields),

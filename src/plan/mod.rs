@@ -2,9 +2,12 @@
 
 mod change;
 mod claim;
+pub mod consolidation;
 pub mod fields;
+pub mod forecast;
 pub mod policy;
 mod problem;
+pub mod requirements;
 pub mod rollout;
 
 pub use change::{Change, Impact, Step, System, Verb};

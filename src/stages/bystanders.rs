@@ -31,7 +31,11 @@ fn allow(pass: Pass, fleet: &Fleet, is_affected: impl Fn(&Object) -> bool, cause
     for pool in fleet.pools.iter().filter(|pool| !is_managed(pass, pool) && is_affected(pool)) {
         let counts = counts(pool.name(), pass.claims_of(pool.name()));
         let id = rollout::id(pool.name(), pool.uid(), 0, target);
-        if counts.nodes == 0 || pass.approvals().contains(&id) {
+        if counts.nodes == 0 {
+            continue;
+        }
+        pass.report(|report| report.bystanders.push((pool.name().into(), id.clone())));
+        if pass.approvals().contains(&id) {
             continue;
         }
         allowed = false;

@@ -13,7 +13,7 @@ use crate::cluster::aws_auth::Joins;
 use crate::cluster::pods::{self, Pod};
 use crate::desired::facts::Cluster;
 use crate::desired::profiles::{self, Layout, Profile, Selector, Wanted};
-use crate::plan::{Problem, Result, listing};
+use crate::plan::{Impact, Problem, Result, listing};
 
 /// Whose pods would land on Fargate if they were created now.
 #[derive(Default)]
@@ -42,7 +42,8 @@ pub async fn run(pass: Pass<'_>, goal: &Goal, role_ready: bool) -> Hosting {
     }
     let staying =
         active.iter().filter(|profile| layout.as_ref().is_none_or(|layout| layout.keep.contains(&profile.name)));
-    let selectors = staying.flat_map(|profile| &profile.selectors);
+    let planned = layout.iter().flat_map(|layout| &layout.create).filter(|_| pass.is_preview());
+    let selectors = staying.copied().chain(planned.clone()).flat_map(|profile| &profile.selectors);
     for selector in
         selectors.filter(|selector| goal.core_dns == Placement::Fargate || **selector != Selector::core_dns())
     {
@@ -52,7 +53,6 @@ pub async fn run(pass: Pass<'_>, goal: &Goal, role_ready: bool) -> Hosting {
         pass.check(pod_moves::off_old_kubelets(pass, goal, pods).await);
     }
 
-    let planned = layout.iter().flat_map(|layout| &layout.create).filter(|_| pass.is_preview());
     let hosts = |selector: Selector| {
         active.iter().copied().chain(planned.clone()).any(|profile| profile.selectors.contains(&selector))
     };
@@ -106,7 +106,11 @@ async fn operate(pass: Pass<'_>, goal: &Goal, live: &[Live], layout: &Layout, po
     let creations = layout.create.iter().map(|profile| fargate_profile::creation(cluster, profile, &goal.tags));
     if pass.is_preview() {
         let doomed = failed.map(Live::name).into_iter().chain(layout.retire.iter().map(String::as_str));
-        pass.write_aws(creations.chain(doomed.map(|name| fargate_profile::removal(cluster, name)))).await?;
+        let removals = doomed.map(|name| {
+            let has_pods = pods.iter().any(|pod| pod.profile() == Some(name));
+            fargate_profile::removal(cluster, name).costing(if has_pods { Impact::RestartsPods } else { Impact::None })
+        });
+        pass.write_aws(creations.chain(removals)).await?;
         return check_free(pass, &goal.cluster, live, false);
     }
     let has_work = failed.is_some() || !layout.create.is_empty() || !layout.retire.is_empty();

@@ -41,7 +41,8 @@ async fn release_node_roles(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Resul
     let wanted = iam::node_roles(pass, goal, fleet).await;
     for (arn, used) in pass.ledger().node_roles {
         // A preview's classes have not been written, so they still name the old role.
-        if wanted.contains_key(&arn) || fleet.classes.iter().any(|class| class.spec()["role"] == name_in(&arn)) {
+        let mut classes = fleet.classes.iter().filter(|class| !pass.is_preview() || goal.class(class.name()).is_none());
+        if wanted.contains_key(&arn) || classes.any(|class| class.spec()["role"] == name_in(&arn)) {
             continue;
         }
         let since = used.unused_since.unwrap_or_else(Timestamp::now);
@@ -60,7 +61,9 @@ async fn release_node_roles(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Resul
 /// Removes the mappings that the stack repaired for supplied roles, unless any profile still has the role.
 pub async fn release_pod_execution_roles(pass: Pass<'_>, cluster: &Cluster, current: Option<&String>) -> Result<()> {
     for arn in pass.ledger().pod_execution_roles.iter().filter(|arn| Some(*arn) != current) {
-        let profiles = fargate_profile::observe(pass.aws(), &cluster.name, "").await?;
+        let mut profiles = fargate_profile::observe(pass.aws(), &cluster.name, "").await?;
+        // A preview has only planned to replace the stack's own.
+        profiles.retain(|live| !pass.is_preview() || !live.name().starts_with(&Names::of(cluster).prefix()));
         if !profiles.iter().any(|live| live.profile.pod_execution_role_arn == *arn) {
             access::remove(pass, cluster, arn, false).await?;
         }

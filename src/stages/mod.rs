@@ -12,6 +12,7 @@ mod core_dns;
 mod crds;
 mod fargate;
 pub mod fleet;
+pub mod forecast;
 pub mod goal;
 mod holds;
 mod iam;
@@ -137,6 +138,6 @@ async fn platform(pass: Pass<'_>, goal: &Goal, fleet: &Fleet, held: bool) -> Pla
 async fn nodes(pass: Pass<'_>, goal: &Goal, fleet: &Fleet, platform: &Platform) {
     let classes = classes::run(pass, goal, fleet, platform).await;
     pools::run(pass, goal, fleet, platform, &classes).await;
-    retirement::run(pass, fleet).await;
+    retirement::run(pass, goal, fleet).await;
     pass.report(|report| report.pools_counted = true);
 }

@@ -91,6 +91,11 @@ async fn evict(
     let mut due = None;
     for group in groups.values() {
         let next = next_of(pass, goal, group, all).await;
+        // A preview lists every pod that will have moved in the end.
+        if pass.is_preview() && next.is_ok() {
+            pass.write(group.iter().filter(|pod| !pod.deleting).map(|pod| pod.eviction())).await?;
+            continue;
+        }
         if let Some(next) = pass.check(next).flatten().filter(|_| *due.get_or_insert_with(&is_due)) {
             pass.check(replace(pass, goal, next).await);
         }

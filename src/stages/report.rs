@@ -48,6 +48,8 @@ pub struct Report {
     pub pools: Vec<PoolStatus>,
     /// Whether the pass got far enough for `pools` to be whole.
     pub pools_counted: bool,
+    /// Each approval that a change needs for a pool that the stack does not manage, given or not: pool and id.
+    pub bystanders: Vec<(String, String)>,
     pub aws: AwsStatus,
     pub karpenter_version: Option<Version>,
     /// Nothing is wrong, but something is under way that no watch will announce.

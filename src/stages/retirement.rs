@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::fleet::{Fleet, counts, record_of};
+use super::goal::Goal;
 use super::pass::Pass;
 use crate::api::{PoolStatus, RolloutState, RolloutStatus, marks};
 use crate::cluster::{Object, Query, apply, claims};
@@ -17,7 +18,7 @@ use crate::plan::fields::text;
 use crate::plan::rollout::{self, RETIRE, Running};
 use crate::plan::{Impact, Result};
 
-pub async fn run(pass: Pass<'_>, fleet: &Fleet) {
+pub async fn run(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) {
     for pool in fleet.pools.iter().filter(|pool| pass.spec().pool_mode(pool.name()).is_none() && !pool.is_deleting()) {
         if pool.is_labelled() {
             pass.check(retire(pass, pool, fleet).await);
@@ -29,11 +30,21 @@ pub async fn run(pass: Pass<'_>, fleet: &Fleet) {
     let is_gone = |class: &&Object| class.is_labelled() && !class.is_deleting() && !listed.contains(&class.name());
     for class in fleet.classes.iter().filter(is_gone) {
         // Should a claim slip past this, Karpenter's own finalizer keeps the class for it.
-        let in_use = fleet.pools.iter().any(|pool| class_of(pool.spec()) == Some(class.name()))
+        let in_use = fleet.pools.iter().any(|pool| class_used(pass, goal, pool) == Some(class.name()))
             || pass.claims().iter().any(|claim| claim.class == class.name());
         if !in_use {
             pass.check(pass.write(apply::guarded_removal(NODE_CLASS.named(class.name()), class)).await);
         }
+    }
+}
+
+/// A preview has not written its pools, nor deleted the empty ones that have left the spec.
+fn class_used<'a>(pass: Pass, goal: &'a Goal, pool: &'a Object) -> Option<&'a str> {
+    match goal.pools.iter().find(|(listed, _)| listed.name == pool.name()) {
+        _ if !pass.is_preview() => class_of(pool.spec()),
+        Some((_, Ok(manifest))) => class_of(manifest.spec()),
+        None if pool.is_labelled() && pass.claims_of(pool.name()).is_empty() => None,
+        _ => class_of(pool.spec()),
     }
 }
 

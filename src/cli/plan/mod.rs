@@ -1,0 +1,126 @@
+//! `kfs plan`
+
+mod markdown;
+mod text;
+mod wording;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::files::{self, Document};
+use super::output;
+use crate::desired::kinds::{NODE_CLASS, NODE_POOL, STACK};
+use crate::desired::validation;
+use crate::fence::Fence;
+use crate::plan::forecast::{Forecast, Outcome};
+use crate::plan::{Problem, Result, listing};
+use crate::stages::{self, Env};
+
+/// Show what applying a stack would change, and which nodes it would replace
+///
+/// It writes nothing and needs no running operator. For each pool it prints the id to put in
+/// spec.approvals, so that one commit can carry an edit and its approval.
+///
+/// Exit code 0: no changes. 2: changes. 3: some touch nodes. 1: the stack would be refused or
+/// stall, or an error.
+#[derive(clap::Args)]
+pub struct Args {
+    /// YAML or JSON with one KarpenterFargateStack; other objects are ignored. - is standard input
+    #[arg(short = 'f', long = "filename", required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Only check the file, with no cluster and no AWS. Exit code 0: valid. 1: not
+    #[arg(long)]
+    offline: bool,
+    /// How to print the plan
+    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// For people
+    Text,
+    /// For programs
+    Json,
+    /// For a pull request comment
+    Markdown,
+}
+
+#[derive(Serialize)]
+struct Plan<'a> {
+    stack: &'a str,
+    offline: bool,
+    result: Outcome,
+    #[serde(flatten)]
+    forecast: &'a Forecast,
+    problems: Vec<Located>,
+}
+
+#[derive(Serialize)]
+struct Located {
+    #[serde(flatten)]
+    problem: Problem,
+    /// `file:line:column`
+    #[serde(skip_serializing_if = "Option::is_none")]
+    location: Option<String>,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let stack = only_stack(files::read(&args.files)?)?;
+    let mut forecast = match validation::admit(&stack.object, None) {
+        Err(problems) => Forecast::failed(problems),
+        Ok(spec) if args.offline => Forecast::failed(validation::check(&spec)),
+        Ok(_) => Box::pin(stages::forecast::run(&Env::connect(Fence::default()).await?, &stack.object)).await?,
+    };
+    let result = forecast.outcome();
+    let locate =
+        |problem: Problem| Located { location: problem.field.as_ref().map(|field| stack.locate(field)), problem };
+    let problems = std::mem::take(&mut forecast.problems).into_iter().map(locate).collect();
+    let plan = Plan { stack: stack.name(), offline: args.offline, result, forecast: &forecast, problems };
+    match args.output {
+        Format::Text => {
+            super::print(&text::render(&plan))?;
+            plan.problems.iter().for_each(|problem| super::tell(&text::problem(problem)));
+        }
+        Format::Json => super::print(&output::json(&plan)?)?,
+        Format::Markdown => super::print(&markdown::render(&plan))?,
+    }
+    Ok(ExitCode::from(match result {
+        Outcome::NoChanges => 0,
+        Outcome::Failed => 1,
+        Outcome::Changes => 2,
+        Outcome::TouchesNodes => 3,
+    }))
+}
+
+fn only_stack(documents: Vec<Document>) -> Result<Document> {
+    let (mut stacks, others): (Vec<_>, Vec<_>) = documents.into_iter().partition(|one| one.kind() == STACK.name);
+    if stacks.len() > 1 {
+        let found = listing(stacks.iter().map(|stack| format!("{} at {}", stack.name(), stack.locate(""))));
+        return Err(Problem::stalled(
+            "BadFile",
+            format!("there are several stacks: {found}"),
+            "pass one; a cluster has only one",
+        ));
+    }
+    stacks.pop().ok_or_else(|| {
+        let convertible = others.iter().any(|other| [NODE_POOL.name, NODE_CLASS.name].contains(&other.kind()));
+        let fix = match convertible {
+            true => "turn these pools and classes into one with `kfs import --cluster NAME -f FILE`",
+            false => "pass the stack's file, and check how its kind is spelt",
+        };
+        let kinds: std::collections::BTreeSet<&str> = others.iter().map(Document::kind).collect();
+        Problem::stalled("BadFile", format!("the input has no {} (kinds found: {})", STACK.name, listing(kinds)), fix)
+    })
+}
+
+impl std::fmt::Display for Located {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.location {
+            Some(location) => write!(f, "{location}: {}", self.problem),
+            None => self.problem.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The sentences that the text and the Markdown forms of a plan share.
+
+use serde_json::Value;
+
+use super::Plan;
+use crate::cli::output::counted;
+use crate::plan::fields::FieldChange;
+use crate::plan::forecast::{Cause, Outcome, PoolForecast, PoolMode};
+use crate::plan::{Change, Impact, System, Verb};
+
+/// Created Kubernetes objects of other kinds are the same in every cluster, and long.
+const DETAILED_KINDS: [&str; 4] = ["NodePool", "EC2NodeClass", "ServiceAccount", "ConfigMap"];
+
+pub fn summary(plan: &Plan) -> String {
+    let changes = counted(plan.forecast.changes.len(), "change");
+    let touched = plan.forecast.pools.iter().filter(|pool| pool.touches_nodes);
+    match plan.result {
+        Outcome::Failed => {
+            format!("The stack cannot be applied as it is: {}.", counted(plan.problems.len(), "problem"))
+        }
+        _ if plan.offline => "The stack is valid, as far as can be told without a cluster.".into(),
+        Outcome::NoChanges => "No changes.".into(),
+        Outcome::Changes => format!("{changes}. No node is replaced."),
+        Outcome::TouchesNodes => {
+            let nodes: usize = touched.clone().map(|pool| (pool.drift.at_most() + pool.removes).min(pool.nodes)).sum();
+            let is_certain = touched.clone().all(|pool| pool.drift.may_replace == 0);
+            let waits = |pool: &PoolForecast| {
+                (pool.removes == 0 || pool.mode == PoolMode::Retiring) && pool.rollouts.iter().any(|one| !one.approved)
+            };
+            let when = match (touched.clone().all(waits), touched.clone().any(waits)) {
+                (true, _) => "once approved",
+                (false, true) => "some with no further approval",
+                (false, false) => "with no further approval",
+            };
+            let bound = if is_certain { "" } else { "Up to " };
+            format!("{changes}. {bound}{} would be replaced or removed, {when}.", counted(nodes, "node"))
+        }
+    }
+}
+
+pub fn sign(verb: Verb) -> char {
+    match verb {
+        Verb::Create => '+',
+        Verb::Update | Verb::Adopt => '~',
+        Verb::Evict | Verb::Delete => '-',
+    }
+}
+
+pub fn headline(change: &Change) -> String {
+    let impact = match change.impact {
+        Impact::None => "",
+        Impact::RestartsPods => " (restarts pods)",
+        Impact::ReplacesNodes => " (drifts nodes)",
+        Impact::DeletesNodes => " (removes nodes)",
+    };
+    format!("{} {} {}{impact}", change.verb.as_str(), change.kind, change.name)
+}
+
+pub fn fields(change: &Change) -> impl Iterator<Item = String> {
+    let is_shown = change.verb != Verb::Create || change.system == System::Aws || DETAILED_KINDS.contains(&change.kind);
+    change.fields.iter().filter(move |_| is_shown).map(|FieldChange { path, from, to }| match (from, to) {
+        (Value::Null, to) => format!("+ {path}: {}", value(to, from)),
+        (from, Value::Null) => format!("- {path}: {}", value(from, to)),
+        (from, to) => format!("~ {path}: {} -> {}", value(from, to), value(to, from)),
+    })
+}
+
+/// A long value is cut down to where it begins to differ from the other.
+fn value(shown: &Value, other: &Value) -> String {
+    const LONGEST: usize = 200;
+    const LEAD: usize = 40;
+    let [shown, other] = [shown, other].map(|value| value.to_string().chars().collect::<Vec<_>>());
+    let shared = shown.iter().zip(&other).take_while(|(a, b)| a == b).count();
+    let start = if shown.len().max(other.len()) > LONGEST { shared.saturating_sub(LEAD) } else { 0 };
+    let end = shown.len().min(start + LONGEST);
+    let dots = |cut: bool| if cut { "..." } else { "" };
+    format!("{}{}{}", dots(start > 0), shown[start..end].iter().collect::<String>(), dots(end < shown.len()))
+}
+
+pub fn is_noteworthy(pool: &PoolForecast) -> bool {
+    pool.drift.at_most() + pool.removes + pool.rollouts.len() > 0
+}
+
+/// What happens to a pool's nodes.
+pub fn effect(pool: &PoolForecast) -> String {
+    let (drift, all) = (&pool.drift, counted(pool.nodes, "node"));
+    let parts = [
+        (pool.removes, format!("removes {} of {all}", pool.removes)),
+        (drift.replaces, format!("replaces {} of {all}", drift.replaces)),
+        match drift.may_replace == pool.nodes {
+            true => (pool.nodes, format!("may replace all {all}")),
+            false => (drift.may_replace, format!("may replace {} of {all}", drift.may_replace)),
+        },
+        (drift.already_drifted, format!("{} of {all} drifted before this edit", drift.already_drifted)),
+    ];
+    let parts: Vec<String> = parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, words)| words).collect();
+    if parts.is_empty() { format!("replaces none of {all}") } else { parts.join("; ") }
+}
+
+pub fn reach(cause: &Cause) -> String {
+    let reason = if cause.reason == "UnknownField" { "a field that kfs does not know" } else { cause.reason };
+    match (cause.replaces, cause.may_replace) {
+        (certain, 0) => format!("{}, {reason}", counted(certain, "node")),
+        (0, possible) => format!("up to {}, {reason}", counted(possible, "node")),
+        (certain, possible) => format!("{certain} to {} nodes, {reason}", certain + possible),
+    }
+}
+
+/// What stands between the nodes and their replacement. `quote` marks an id.
+pub fn gates(pool: &PoolForecast, quote: impl Fn(&str) -> String) -> Vec<String> {
+    let mut lines = Vec::new();
+    match pool.mode {
+        PoolMode::Retiring => lines.push("The pool has left the spec, and keeps working until it may retire.".into()),
+        PoolMode::Unmanaged => lines.push("The stack does not manage this pool, so it has no hold.".into()),
+        _ if pool.removes > 0 => lines.push("Lowering replicas needs no approval.".into()),
+        _ => {}
+    }
+    if pool.mode == PoolMode::Automatic && pool.drift.at_most() > 0 {
+        lines.push("Automatic: Karpenter replaces them at once, within the pool's budgets.".into());
+    }
+    lines.extend(pool.rollouts.iter().map(|rollout| {
+        let id = quote(&rollout.id);
+        match (rollout.running, rollout.approved) {
+            (true, _) => format!("Rollout {id} is running."),
+            (_, true) => {
+                format!("Approved by {id} in spec.approvals: Karpenter goes ahead, within the pool's budgets.")
+            }
+            _ if pool.mode == PoolMode::Unmanaged => format!("The change waits until spec.approvals has {id}"),
+            _ => format!("Held until spec.approvals has {id}"),
+        }
+    }));
+    lines
+}

@@ -1,0 +1,258 @@
+//! Predicts which nodes an edit makes Karpenter mark as drifted. Only `kfs plan` rests on this: the
+//! hold protects nodes whether or not it is right.
+
+use std::collections::BTreeSet;
+
+use jiff::SignedDuration;
+use serde_json::{Value, json};
+
+use super::facts::Network;
+use super::node_fields::fill;
+use super::versions::{NEWEST, Version};
+use super::{classes, known_fields, pools, selectors};
+use crate::plan::fields::{child, items, text};
+use crate::plan::forecast::{Cause, Drift};
+use crate::plan::requirements::{self, ZONE};
+
+const POOL_DRIFT: &str = "NodePoolDrifted";
+const CLASS_DRIFT: &str = "NodeClassDrift";
+/// The reason given for a field that kfs does not know.
+const UNKNOWN: &str = "UnknownField";
+const HASHED_NODE_FIELDS: [&str; 5] =
+    ["expireAfter", "nodeClassRef", "startupTaints", "taints", "terminationGracePeriod"];
+/// Karpenter hashes classes in a new way from this release on.
+const NEW_CLASS_HASH: (u32, u32) = (1, 12);
+
+/// A NodeClaim, and Karpenter's reason if it is marked as drifted now.
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub claim: Value,
+    pub drift: Option<String>,
+}
+
+/// One pool before and after. Pools and classes are given by their specs.
+#[derive(Clone, Copy)]
+pub struct Edit<'a> {
+    pub name: &'a str,
+    pub pool: [&'a Value; 2],
+    pub class: [&'a Value; 2],
+    /// The AMIs that the class resolves to now, from its status.
+    pub amis: &'a Value,
+    pub version: [Version; 2],
+    pub network: &'a Network,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fate {
+    Stays,
+    MayDrift,
+    Drifts,
+}
+
+/// What each cause found so far does to each node.
+struct Tally<'a> {
+    nodes: &'a [Node],
+    fates: Vec<Fate>,
+    causes: Vec<Cause>,
+}
+
+pub fn predict(edit: Edit, nodes: &[Node]) -> Drift {
+    let mut tally = Tally { nodes, fates: vec![Fate::Stays; nodes.len()], causes: Vec::new() };
+    pool_fields(edit, &mut tally);
+    pool_requirements(edit, &mut tally);
+    if let [Some(before), Some(after)] = edit.pool.map(pools::class_of)
+        && before == after
+    {
+        class_fields(edit, &format!("{}.spec", classes::path(after)), &mut tally);
+    }
+    let [from, to] = edit.version.map(Version::line);
+    if from != to && ((from < NEW_CLASS_HASH && to >= NEW_CLASS_HASH) || to > NEWEST.line()) {
+        tally.add("spec.karpenter.version".into(), CLASS_DRIFT, |_| Fate::MayDrift);
+    }
+    let is_untouched = |(node, fate): &(&Node, &Fate)| node.drift.is_some() && **fate == Fate::Stays;
+    Drift {
+        replaces: count(&tally.fates, Fate::Drifts),
+        may_replace: count(&tally.fates, Fate::MayDrift),
+        already_drifted: nodes.iter().zip(&tally.fates).filter(is_untouched).count(),
+        causes: tally.causes,
+    }
+}
+
+fn count(fates: &[Fate], wanted: Fate) -> usize {
+    fates.iter().filter(|fate| **fate == wanted).count()
+}
+
+impl Tally<'_> {
+    fn add(&mut self, field: String, reason: &'static str, fate_of: impl Fn(&Node) -> Fate) {
+        let fates: Vec<Fate> = self.nodes.iter().map(fate_of).collect();
+        let (replaces, may_replace) = (count(&fates, Fate::Drifts), count(&fates, Fate::MayDrift));
+        if replaces + may_replace > 0 {
+            self.causes.push(Cause { field, reason, replaces, may_replace });
+        }
+        self.fates.iter_mut().zip(fates).for_each(|(all, one)| *all = one.max(*all));
+    }
+
+    /// For a node that has drifted for this reason already, the edit may be the one that undoes it.
+    fn add_all(&mut self, field: String, reason: &'static str) {
+        self.add(
+            field,
+            reason,
+            |node| if node.drift.as_deref() == Some(reason) { Fate::MayDrift } else { Fate::Drifts },
+        );
+    }
+}
+
+impl Node {
+    fn label(&self, key: &str) -> Option<&str> {
+        self.claim["metadata"]["labels"][key].as_str()
+    }
+}
+
+/// A value as Karpenter's hash sees it: order never matters.
+fn unordered(value: &Value) -> Value {
+    match value {
+        Value::Array(list) => {
+            let mut list: Vec<Value> = list.iter().map(unordered).collect();
+            list.sort_by_cached_key(Value::to_string);
+            list.into()
+        }
+        Value::Object(fields) => fields.iter().map(|(key, value)| (key.as_str(), unordered(value))).collect(),
+        scalar => scalar.clone(),
+    }
+}
+
+fn differing(sides: [&Value; 2]) -> impl Iterator<Item = &str> {
+    let keys: BTreeSet<&String> = sides.into_iter().filter_map(Value::as_object).flat_map(|map| map.keys()).collect();
+    keys.into_iter().map(String::as_str).filter(move |key| unordered(&sides[0][key]) != unordered(&sides[1][key]))
+}
+
+/// The spec of a pool's template or of a claim, with its default filled in and its durations by value.
+fn node_spec(spec: &Value) -> Value {
+    let mut spec = spec.clone();
+    fill(&mut spec, "expireAfter", json!("720h"));
+    for field in ["expireAfter", "terminationGracePeriod"] {
+        if let Ok(duration) = text(&spec[field]).parse::<SignedDuration>() {
+            spec[field] = duration.as_secs().into();
+        }
+    }
+    spec
+}
+
+fn pool_fields(edit: Edit, tally: &mut Tally) {
+    let path = format!("{}.spec", pools::path(edit.name));
+    let known = known_fields::pool();
+    for field in differing(edit.pool).filter(|field| known["properties"].get(field).is_none()) {
+        tally.add(child(&path, field), UNKNOWN, |_| Fate::MayDrift);
+    }
+    // A claim keeps a copy of its template, which shows whether the edit takes the pool back to it.
+    let unless_restored = |node: &Node, has_it: bool| match has_it && node.drift.as_deref() == Some(POOL_DRIFT) {
+        true => Fate::Stays,
+        false => Fate::Drifts,
+    };
+    let metadata = edit.pool.map(|spec| &spec["template"]["metadata"]);
+    for field in differing(metadata) {
+        let maps = metadata.map(|metadata| &metadata[field]);
+        tally.add(format!("{path}.template.metadata.{field}"), POOL_DRIFT, |node| {
+            unless_restored(node, differing(maps).all(|key| node.claim["metadata"][field][key] == maps[1][key]))
+        });
+    }
+    let [before, after] = edit.pool.map(|spec| node_spec(&spec["template"]["spec"]));
+    for field in differing([&before, &after]).filter(|field| *field != "requirements") {
+        let path = child(&format!("{path}.template.spec"), field);
+        if HASHED_NODE_FIELDS.contains(&field) {
+            tally.add(path, POOL_DRIFT, |node| {
+                unless_restored(node, unordered(&node_spec(&node.claim["spec"])[field]) == unordered(&after[field]))
+            });
+        } else {
+            tally.add(path, UNKNOWN, |_| Fate::MayDrift);
+        }
+    }
+}
+
+fn pool_requirements(edit: Edit, tally: &mut Tally) {
+    let [before, after] = edit.pool.map(|spec| unordered(&spec["template"]["spec"]["requirements"]));
+    for requirement in items(&after).iter().filter(|requirement| !items(&before).contains(requirement)) {
+        let key = requirements::key(requirement);
+        let field = format!("{}.spec.template.spec.requirements[{key}]", pools::path(edit.name));
+        tally.add(field, "RequirementsDrifted", |node| match requirements::admits(requirement, node.label(key)) {
+            Some(true) => Fate::Stays,
+            // A claim gets most of its labels when its instance is launched.
+            Some(false) if node.label(ZONE).is_some() => Fate::Drifts,
+            _ => Fate::MayDrift,
+        });
+    }
+}
+
+fn class_fields(edit: Edit, path: &str, tally: &mut Tally) {
+    let [before, after] = edit.class.map(|spec| {
+        let mut stored = classes::with_server_defaults(spec);
+        json_patch::merge(&mut stored, &json!({"amiFamily": classes::family(spec)}));
+        stored
+    });
+    let known = known_fields::class();
+    for field in differing([&before, &after]) {
+        let path = child(path, field);
+        match field {
+            "ipPrefixCount" => {}
+            // The family that an alias implies is no field of the user's.
+            "amiFamily" if edit.class.iter().all(|spec| spec[field].is_null()) => {}
+            "amiSelectorTerms" if before["amiFamily"] != after["amiFamily"] => tally.add_all(path, CLASS_DRIFT),
+            "amiSelectorTerms" => tally.add(path, "AMIDrift", |node| image_fate(edit, node)),
+            "subnetSelectorTerms" => tally.add(path, "SubnetDrift", |node| subnet_fate(edit, node)),
+            "securityGroupSelectorTerms" => {
+                let [before, after] = edit.class.map(|spec| selectors::security_groups(spec, edit.network));
+                if before != after {
+                    tally.add_all(path, "SecurityGroupDrift");
+                }
+            }
+            "capacityReservationSelectorTerms" => {
+                tally.add(path, "CapacityReservationDrift", |node| reservation_fate(items(&after[field]), node));
+            }
+            _ if known["properties"].get(field).is_some() => tally.add_all(path, CLASS_DRIFT),
+            _ => tally.add(path, UNKNOWN, |_| Fate::MayDrift),
+        }
+    }
+}
+
+fn image_fate(edit: Edit, node: &Node) -> Fate {
+    let [before, after] = edit.class.map(|spec| items(&spec["amiSelectorTerms"]));
+    let image = &node.claim["status"]["imageID"];
+    if after.iter().all(|term| term["id"].is_string()) {
+        return match after.iter().any(|term| term["id"] == *image) {
+            true if after.len() == 1 => Fate::Stays,
+            false if image.is_string() => Fate::Drifts,
+            _ => Fate::MayDrift,
+        };
+    }
+    let pin = |terms: &[Value]| {
+        let version = terms.first()?["alias"].as_str()?.split_once('@')?.1;
+        (version != "latest").then(|| version.to_owned())
+    };
+    let name = items(edit.amis).iter().find(|ami| ami["id"] == *image).map(|ami| text(&ami["name"]));
+    match (pin(before), pin(after), name) {
+        // The names of EKS's images hold their release.
+        (_, Some(release), Some(name)) if name.split('-').any(|part| part == release) => Fate::Stays,
+        (Some(_), Some(_), Some(_)) => Fate::Drifts,
+        _ => Fate::MayDrift,
+    }
+}
+
+/// A claim names its zone, but not its subnet.
+fn subnet_fate(edit: Edit, node: &Node) -> Fate {
+    let [mut before, after] = edit.class.map(|spec| selectors::subnets(spec, edit.network));
+    before.retain(|subnet| node.label(ZONE).is_none_or(|zone| subnet.zone == zone));
+    match before.iter().filter(|subnet| !after.contains(subnet)).count() {
+        0 => Fate::Stays,
+        dropped if dropped == before.len() => Fate::Drifts,
+        _ => Fate::MayDrift,
+    }
+}
+
+fn reservation_fate(terms: &[Value], node: &Node) -> Fate {
+    match node.label("karpenter.k8s.aws/capacity-reservation-id") {
+        None => Fate::Stays,
+        Some(id) if terms.iter().any(|term| term["id"] == id) => Fate::Stays,
+        Some(_) if terms.iter().all(|term| term["id"].is_string()) => Fate::Drifts,
+        Some(_) => Fate::MayDrift,
+    }
+}

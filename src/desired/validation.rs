@@ -1,0 +1,67 @@
+//! All that can be said of a stack without a cluster.
+
+use serde_json::{Value, json};
+
+use super::kinds::STACK;
+use super::versions::{self, NEWEST};
+use super::{Manifest, classes, karpenter, known_fields, node_fields, pools, schema, tags, workloads};
+use crate::api::{self, StackSpec};
+use crate::plan::{Problem, Result};
+
+/// What the API server would make of a stack: its spec as stored, or why it is refused.
+pub fn admit(stack: &Value, live: Option<&Value>) -> Result<StackSpec, Vec<Problem>> {
+    if stack["apiVersion"] != STACK.api_version {
+        let cause = format!("{} is not served", stack["apiVersion"]);
+        return Err(vec![Problem::invalid("apiVersion", cause, format!("write {}", STACK.api_version))]);
+    }
+    let mut schema = api::crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"].take();
+    for unchecked in ["apiVersion", "kind", "status"] {
+        schema["properties"][unchecked] = json!({});
+    }
+    schema["properties"]["metadata"] = known_fields::metadata();
+    schema["required"] = json!(["metadata", "spec"]);
+
+    let stack = stack.as_object().map(node_fields::passed_through).unwrap_or_default();
+    let problems = schema::check("", &stack, &schema, live);
+    if !problems.is_empty() {
+        return Err(problems);
+    }
+    serde_path_to_error::deserialize(&stack["spec"]).map_err(|error| {
+        let fix = "correct it; a quantity with a decimal point needs quotes";
+        vec![Problem::invalid(format!("spec.{}", error.path()), error.inner().to_string(), fix)]
+    })
+}
+
+/// What would stall the stack in any cluster.
+pub fn check(spec: &StackSpec) -> Vec<Problem> {
+    let version = versions::choose(&spec.karpenter, None, None);
+    let mut results = vec![tags::check(&spec.tags), version.clone().map(drop)];
+    let version = version.unwrap_or(NEWEST);
+    results.push(karpenter::check(&spec.karpenter, version));
+    let all = &spec.fargate.workloads;
+    results.extend(all.iter().map(|workload| workloads::check(workload, all, &[])));
+    let mut problems: Vec<Problem> = results.into_iter().filter_map(Result::err).collect();
+
+    let mut check_fields = |path: String, manifest: Result<Manifest>, fields: &Value| match manifest {
+        Err(problem) => problems.push(problem),
+        // A newer Karpenter may have any field.
+        Ok(_) if version.line() > NEWEST.line() => {}
+        Ok(manifest) => problems.extend(schema::check(&format!("{path}.spec"), manifest.spec(), fields, None)),
+    };
+    let defaults = classes::Defaults {
+        role_name: spec.iam.node_role_arn.as_deref().map_or("kfs-node", super::facts::name_in),
+        instance_profile: spec.iam.instance_profile.as_deref(),
+        subnet_ids: &Ok(spec.subnet_ids.clone()),
+        security_group_id: "",
+        version,
+        kubernetes: None,
+    };
+    let (class_fields, pool_fields) = (known_fields::class(), known_fields::pool());
+    for class in spec.classes() {
+        check_fields(classes::path(&class.name), classes::render(&class, &defaults), &class_fields);
+    }
+    for pool in spec.pools() {
+        check_fields(pools::path(&pool.name), pools::render(&pool, spec, version), &pool_fields);
+    }
+    problems
+}

@@ -1,0 +1,153 @@
+//! What applying a stack would lead to, as `kfs plan` reports it.
+
+use serde::Serialize;
+
+use super::{Change, Impact, Problem, System, Verb};
+use crate::api::marks;
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Forecast {
+    pub changes: Vec<Change>,
+    /// Changes that the stack asks for and that wait.
+    pub deferred: Option<Deferred>,
+    /// The pools that have nodes.
+    pub pools: Vec<PoolForecast>,
+    pub warnings: Vec<String>,
+    /// Why the stack would be refused or stall, or why the forecast is not whole.
+    #[serde(skip)]
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Deferred {
+    pub until: String,
+    pub changes: Vec<Change>,
+    /// Nothing happens to the pools until then either.
+    #[serde(skip)]
+    pub everything: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Drift {
+    /// Nodes that the edit drifts for certain.
+    pub replaces: usize,
+    /// Further nodes of which it cannot be known beforehand.
+    pub may_replace: usize,
+    /// Nodes that are marked as drifted now, and are in neither count.
+    pub already_drifted: usize,
+    pub causes: Vec<Cause>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cause {
+    pub field: String,
+    /// What Karpenter will give as the reason of `Drifted`.
+    pub reason: &'static str,
+    pub replaces: usize,
+    pub may_replace: usize,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolForecast {
+    pub name: String,
+    pub nodes: usize,
+    pub mode: PoolMode,
+    #[serde(flatten)]
+    pub drift: Drift,
+    /// Nodes that go for good: all of a retiring pool's, or a static pool's surplus.
+    pub removes: usize,
+    /// The approvals that decide about these nodes.
+    pub rollouts: Vec<Approval>,
+    /// Whether this apply is what puts nodes at stake or lets them go.
+    pub touches_nodes: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum PoolMode {
+    Manual,
+    Automatic,
+    Retiring,
+    Unmanaged,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Approval {
+    pub id: String,
+    /// It is in `spec.approvals`.
+    pub approved: bool,
+    /// It has started already.
+    pub running: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Outcome {
+    NoChanges,
+    Changes,
+    TouchesNodes,
+    Failed,
+}
+
+impl Drift {
+    pub fn caused(&self) -> usize {
+        self.replaces + self.may_replace
+    }
+
+    /// The most that a rollout would replace.
+    pub fn at_most(&self) -> usize {
+        self.caused() + self.already_drifted
+    }
+}
+
+impl Forecast {
+    pub fn failed(problems: Vec<Problem>) -> Self {
+        Self { problems, ..Self::default() }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        let is_idle = self.deferred.as_ref().is_some_and(|deferred| deferred.everything);
+        match () {
+            () if !self.problems.is_empty() => Outcome::Failed,
+            () if !is_idle && self.pools.iter().any(|pool| pool.touches_nodes) => Outcome::TouchesNodes,
+            () if !self.changes.is_empty() => Outcome::Changes,
+            () => Outcome::NoChanges,
+        }
+    }
+}
+
+/// One change for each resource, without the writes and fields that are only kfs's own records.
+pub fn net(steps: impl IntoIterator<Item = Change>) -> Vec<Change> {
+    let mut changes: Vec<Change> = Vec::new();
+    // The lifting of a hold nets out, as the hold returns.
+    for mut step in steps.into_iter().filter(|step| step.impact != Impact::ReplacesNodes) {
+        step.fields.retain(|field| !field.path.contains(marks::ROLLOUT) && !field.path.contains(marks::TAG_KEYS));
+        if step.verb == Verb::Create && step.system == System::Kubernetes {
+            step.fields.retain(|field| !field.path.contains(marks::STACK) && field.path != "metadata.finalizers");
+        }
+        let is_same = |other: &&mut Change| (other.kind, &other.name) == (step.kind, &step.name);
+        match changes.iter_mut().rfind(is_same).filter(|earlier| earlier.verb != Verb::Delete) {
+            None => changes.push(step),
+            Some(earlier) if step.verb == Verb::Delete => {
+                *earlier = Change { impact: earlier.impact.max(step.impact), ..step };
+            }
+            Some(earlier) => {
+                if step.system == System::Kubernetes {
+                    earlier.fields.retain(|old| step.fields.iter().all(|new| new.path != old.path));
+                }
+                earlier.fields.extend(step.fields);
+                earlier.impact = earlier.impact.max(step.impact);
+                earlier.verb = if step.verb == Verb::Adopt { Verb::Adopt } else { earlier.verb };
+            }
+        }
+    }
+    // A CRD's fields are never listed. Any other object that shows none only gets a new digest.
+    changes.retain(|change| {
+        (change.system, change.verb) != (System::Kubernetes, Verb::Update)
+            || !change.fields.is_empty()
+            || change.kind == "CustomResourceDefinition"
+    });
+    changes
+}
