@@ -2,6 +2,7 @@
 //! prints the stacks' status and the operator's log, and keeps its folder.
 
 mod command;
+mod helm_karpenter;
 mod install;
 mod nodes;
 mod objects;
@@ -13,6 +14,7 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use command::{Output, Run};
+pub use helm_karpenter::{HelmKarpenter, Host, Installed};
 pub use install::{Install, Mode};
 pub use objects::{condition, name, text};
 pub use operator::Operator;

@@ -79,7 +79,7 @@ impl Registry {
     }
 }
 
-fn upstream_data() -> Option<PathBuf> {
+pub(crate) fn upstream_data() -> Option<PathBuf> {
     std::env::var_os("KFS_UPSTREAM_DATA")
         .filter(|path| !path.is_empty())
         .map(PathBuf::from)
