@@ -4,7 +4,7 @@ CLUSTER ?= demo
 THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n > 5 ? 8 : n + (n + 1) / 2)))
 SANDBOX := $(or $(CARGO_TARGET_DIR),target)/debug/kfs-sandbox
 
-.PHONY: help build crd tools test scenario lint demo sandbox-up sandbox-down need-cargo
+.PHONY: help build crd tools test test-real scenario lint demo sandbox-up sandbox-down need-cargo
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-14s %s\n", $$1, $$2 }'
@@ -23,6 +23,13 @@ test: tools build ## Run every test
 
 scenario: tools build ## Run the scenarios whose name contains NAME
 	cargo test --locked --test scenarios -- --test-threads $(THREADS) $(NAME)
+
+# Karpenter listens on every interface, so it runs where loopback is the only one.
+test-real: tools build ## Run the operator beside the Karpenter controller that KFS_KARPENTER_BIN names
+	@test -x "$(KFS_KARPENTER_BIN)" || { echo "Set KFS_KARPENTER_BIN to a Karpenter controller binary." >&2; exit 1; }
+	cargo test --locked --test scenarios --no-run
+	KFS_KARPENTER_BIN="$(abspath $(KFS_KARPENTER_BIN))" unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
+		cargo test --locked --offline --test scenarios -- --test-threads 1 --nocapture real_karpenter::$(NAME)
 
 lint: need-cargo ## Check formatting, and run clippy and shellcheck
 	@scripts/install-tools.sh shellcheck

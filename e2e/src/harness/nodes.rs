@@ -51,6 +51,26 @@ impl Scenario {
         self.claims_by_pool().await.remove(pool).unwrap_or_default()
     }
 
+    /// Waits until exactly `count` claims are drifted, all for `reason`.
+    pub async fn wait_drifted(&self, reason: &str, count: usize) {
+        eventually(
+            &format!("{count} claims are drifted ({reason})"),
+            async || {
+                let claims = self.list("nodeclaim", "").await;
+                let reasons: Vec<_> = claims
+                    .iter()
+                    .filter_map(|claim| condition(claim, "Drifted")["reason"].as_str())
+                    .collect();
+                if reasons == vec![reason; count] {
+                    Ok(())
+                } else {
+                    Err(format!("{reasons:?}"))
+                }
+            },
+        )
+        .await;
+    }
+
     /// Returns once the garbage collector deletes a NodeClaim that has lost its NodePool.
     /// Until then, "nothing was deleted" proves nothing.
     pub async fn wait_for_garbage_collector(&self) {

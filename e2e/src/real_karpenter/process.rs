@@ -52,8 +52,11 @@ impl Runner {
             ("METRICS_PORT", Port::reserve()?),
             ("HEALTH_PROBE_PORT", Port::reserve()?),
         ];
+        let dead_end = Port::reserve()?;
         let mut command = Command::new(&self.binary);
-        command.env_clear().envs(self.environment(pod).await?);
+        command
+            .env_clear()
+            .envs(self.environment(pod, &dead_end).await?);
         command.envs(
             ports
                 .iter()
@@ -71,7 +74,7 @@ impl Runner {
     }
 
     /// The pod's variables and identity, with AWS at the sandbox's endpoint whatever the pod says.
-    async fn environment(&self, pod: &Pod) -> Result<Variables> {
+    async fn environment(&self, pod: &Pod, dead_end: &Port) -> Result<Variables> {
         let namespace = pod.namespace().unwrap_or_default();
         let spec = pod.spec.as_ref().context("the pod has no spec")?;
         let container = json!(spec.containers.first());
@@ -96,6 +99,13 @@ impl Runner {
                 .env_without_keys()
                 .into_iter()
                 .filter(|(name, _)| !name.ends_with("_REGION")),
+        );
+
+        // The Go SDK builds the client that fetches its credentials before it reads AWS_ENDPOINT_URL.
+        env.insert("AWS_ENDPOINT_URL_STS".into(), self.aws.url().into());
+        // Go uses a proxy for all but loopback, so a call to any other address ends at a closed port.
+        env.extend(
+            ["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name.into(), format!("http://{dead_end}"))),
         );
 
         let account = spec.service_account_name.as_deref().unwrap_or("default");

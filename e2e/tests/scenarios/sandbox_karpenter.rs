@@ -194,9 +194,9 @@ async fn each_edit_drifts_until_it_is_undone(s: &Scenario) {
         let original = object.clone();
         json_patch::merge(&mut object["spec"], &edit);
         s.apply(object).await;
-        wait_drifted(s, reason, nodes).await;
+        s.wait_drifted(reason, nodes).await;
         s.apply(original).await;
-        wait_drifted(s, reason, 0).await;
+        s.wait_drifted(reason, 0).await;
     }
 
     // The same duration, the family spelt out, and a group that gains the selected tag later.
@@ -226,18 +226,18 @@ async fn each_edit_drifts_until_it_is_undone(s: &Scenario) {
         .send()
         .await
         .unwrap();
-    wait_drifted(s, "SecurityGroupDrift", 3).await;
+    s.wait_drifted("SecurityGroupDrift", 3).await;
     s.apply(class(s)).await;
-    wait_drifted(s, "", 0).await;
+    s.wait_drifted("", 0).await;
 
     s.karpenter.publish_ami();
-    wait_drifted(s, "AMIDrift", 3).await;
+    s.wait_drifted("AMIDrift", 3).await;
     assert_eq!(s.claims("main").await, before);
 }
 
 async fn an_upgrade_drifts_and_the_budget_paces_the_roll(s: &Scenario) {
     run_karpenter(s, "1.12.2").await;
-    wait_drifted(s, "NodeClassDrift", 3).await;
+    s.wait_drifted("NodeClassDrift", 3).await;
     let before = s.claims("main").await;
     assert_eq!(s.karpenter.terminations(), []);
 
@@ -247,7 +247,7 @@ async fn an_upgrade_drifts_and_the_budget_paces_the_roll(s: &Scenario) {
         json!({"spec": {"disruption": {"budgets": [{"nodes": "2"}]}}}),
     )
     .await;
-    wait_drifted(s, "", 0).await;
+    s.wait_drifted("", 0).await;
     s.wait_rolled_out("default/app").await;
     let terminations = s.karpenter.terminations();
     assert!(
@@ -323,7 +323,7 @@ async fn a_pool_at_its_limit_drains_into_another(s: &Scenario) {
         json!({"spec": {"minAvailable": 2}}),
     )
     .await;
-    wait_drifted(s, "", 0).await;
+    s.wait_drifted("", 0).await;
     s.wait_rolled_out("default/app").await;
     assert_eq!(
         (s.claims("main").await.len(), s.claims("other").await.len()),
@@ -430,26 +430,6 @@ async fn wait_reason(s: &Scenario, kind: &str, name: &str, condition_type: &str,
         condition["reason"] == reason
             && condition["observedGeneration"] == object["metadata"]["generation"]
     })
-    .await;
-}
-
-/// Waits until exactly `count` claims are drifted, all for `reason`.
-async fn wait_drifted(s: &Scenario, reason: &str, count: usize) {
-    eventually(
-        &format!("{count} claims are drifted ({reason})"),
-        async || {
-            let claims = s.list("nodeclaim", "").await;
-            let reasons: Vec<_> = claims
-                .iter()
-                .filter_map(|claim| condition(claim, "Drifted")["reason"].as_str())
-                .collect();
-            if reasons == vec![reason; count] {
-                Ok(())
-            } else {
-                Err(format!("{reasons:?}"))
-            }
-        },
-    )
     .await;
 }
 
