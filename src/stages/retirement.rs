@@ -153,8 +153,9 @@ pub async fn obstacle(pass: Pass<'_>, pool: &Object, running: &Running) -> Resul
         let seen: Timestamp = text(&event["lastTimestamp"]).parse().unwrap_or(event.created());
         let claim =
             claims.iter().find(|claim| claim.drift.is_some() && event["involvedObject"]["name"] == claim.name)?;
-        (seen >= running.started)
-            .then(|| (seen, format!("Karpenter cannot remove {}: {}", claim.name, text(&event["message"]))))
+        let message = text(&event["message"]);
+        (seen >= running.started && rollout::is_obstacle(message))
+            .then(|| (seen, format!("Karpenter cannot remove {}: {message}", claim.name)))
     };
     Ok(pass.kube().collect(query, ours).await?.into_iter().max().map(|(_, why)| why))
 }
