@@ -1,93 +1,181 @@
-//! Leader election.
+//! Leader election on a Lease.
 //!
-//! The lease manager takes and renews the lease, but keeps quiet when it cannot. So the lease is
-//! also read back, and the fence stays open only as long as what was read guarantees.
+//! Every write to the lease names the version that was read, so of two rivals only one succeeds.
+//! Each replica times the lease on its own monotonic clock, so their clocks need not agree.
 
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use kube_lease_manager::{LeaseManager, LeaseManagerBuilder};
+use k8s_openapi::api::coordination::v1::{Lease as LeaseObject, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use kube::Api;
+use kube::api::{Patch, PatchParams, PostParams};
+use serde_json::json;
 use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
 
-use crate::cluster::Kube;
-use crate::desired::kinds::{Key, LEASE};
+use crate::cluster::{self, Kube};
 use crate::fence::Fence;
-use crate::plan::fields::text;
 use crate::plan::{Problem, Result};
 
 const NAME: &str = "kfs-leader";
-const LEASE_SECONDS: u64 = 30;
-/// Renewed this long before it runs out.
-const RENEW_SECONDS: u64 = 22;
-/// Writing stops this long after a renewal, which leaves a margin for calls under way and for clocks.
+/// Others take over once the lease has not changed for this long.
+const LEASE_SECONDS: i32 = 30;
+/// Writing stops this long after a renewal began, which leaves a margin for calls under way.
 const TRUSTED: Duration = Duration::from_secs(24);
-const LOOK_EVERY: Duration = Duration::from_secs(2);
+const RENEW_EVERY: Duration = Duration::from_secs(4);
+/// How often a replica that stands by looks for a released lease.
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+const TRY_FOR: Duration = Duration::from_secs(6);
 
 pub struct Election {
     pub namespace: String,
     pub identity: String,
 }
 
+/// A lease that this process holds, and renews in the background.
 pub struct Lease {
-    kube: Kube,
-    key: Key,
-    identity: String,
+    candidate: Candidate,
     fence: Fence,
-    /// Dropping it has the manager release the lease.
-    state: tokio::sync::watch::Receiver<bool>,
-    manager: JoinHandle<kube_lease_manager::Result<LeaseManager>>,
+    renewals: JoinHandle<()>,
 }
 
-/// Waits until this process leads.
+#[derive(Clone)]
+struct Candidate {
+    api: Api<LeaseObject>,
+    /// `namespace/name`, for messages.
+    path: String,
+    identity: String,
+    /// The last lease seen in another's hands, and since when it has been unchanged.
+    rival: Option<(LeaseSpec, Instant)>,
+}
+
+/// Waits until this process leads. The fence stays closed until then.
 pub async fn win(kube: &Kube, Election { namespace, identity }: Election, fence: Fence) -> Result<Lease> {
     fence.open_until(Instant::now());
-    let key = LEASE.within(&namespace, NAME);
-    let builder =
-        LeaseManagerBuilder::new(kube.client.clone(), NAME).with_namespace(&namespace).with_identity(&identity);
-    let manager = builder.with_duration(LEASE_SECONDS).with_grace(RENEW_SECONDS).build().await.map_err(|error| {
-        Problem::stalled(
-            "NoLease",
-            format!("cannot use {key}: {error}"),
-            "check --lease-namespace, and the operator's RBAC there",
-        )
-    })?;
-    let (state, manager) = manager.watch().await;
-    let mut lease = Lease { kube: kube.clone(), key, identity, fence, state, manager };
-    tracing::info!(lease = lease.key.path(), "waiting to lead");
-    while !lease.fence.is_open() {
-        let _ = tokio::time::timeout(LOOK_EVERY, lease.state.changed()).await;
-        lease.look().await;
+    let (api, path) = (Api::namespaced(kube.client.clone(), &namespace), format!("{namespace}/{NAME}"));
+    let mut candidate = Candidate { api, path, identity, rival: None };
+    tracing::info!(lease = candidate.path, identity = candidate.identity, "waiting to lead");
+    loop {
+        match candidate.try_to_hold().await {
+            Ok(Some(trusted_until)) => break fence.open_until(trusted_until),
+            Ok(None) => {}
+            // A lease that has never worked is set up wrongly. Later refusals may pass.
+            Err(problem) if problem.is_stalled() && candidate.rival.is_none() => return Err(problem),
+            Err(problem) => tracing::warn!("{problem}"),
+        }
+        sleep(LOOK_EVERY).await;
     }
-    Ok(lease)
+    candidate.rival = None;
+    let renewals = tokio::spawn(candidate.clone().renew(fence.clone()));
+    Ok(Lease { candidate, fence, renewals })
 }
 
 impl Lease {
-    async fn look(&self) {
-        let Ok(Ok(live)) = tokio::time::timeout(LOOK_EVERY * 2, self.kube.get(&self.key)).await else { return };
-        let ours = live.filter(|live| live.spec()["holderIdentity"] == self.identity);
-        // The time is from this process's own clock.
-        let renewed = ours.and_then(|live| text(&live.spec()["renewTime"]).parse::<Timestamp>().ok());
-        let age =
-            renewed.map_or(TRUSTED, |renewed| Timestamp::now().duration_since(renewed).try_into().unwrap_or_default());
-        self.fence.open_until(Instant::now() + TRUSTED.saturating_sub(age));
-    }
-
     /// Returns once the lease is no longer sure to be ours.
     pub async fn lost(&self) -> Problem {
         while self.fence.is_open() {
-            tokio::time::sleep(LOOK_EVERY).await;
-            // A process that wakes from a freeze must not carry on with what it had read before.
-            if self.fence.is_open() {
-                self.look().await;
-            }
+            sleep(LOOK_EVERY / 4).await;
         }
-        Problem::waiting("LeaseLost", format!("{} could not be renewed in time, so this replica stops", self.key))
+        let cause = format!("Lease {} could not be renewed in time, so this replica stops", self.candidate.path);
+        Problem::waiting("LeaseLost", cause)
     }
 
     /// Lets another replica take over at once.
     pub async fn release(self) {
+        self.renewals.abort();
+        let _ = self.renewals.await;
         self.fence.open_until(Instant::now());
-        drop(self.state);
-        let _ = tokio::time::timeout(LOOK_EVERY * 2, self.manager).await;
+        // A renewal that was under way can outdate the first try.
+        let give_up = async { self.candidate.give_up().await.is_ok() || self.candidate.give_up().await.is_ok() };
+        if timeout(TRY_FOR, give_up).await != Ok(true) {
+            tracing::warn!(lease = self.candidate.path, "could not release the lease, so it has to run out");
+        }
+    }
+}
+
+impl Candidate {
+    async fn renew(mut self, fence: Fence) {
+        loop {
+            sleep(RENEW_EVERY).await;
+            // A process that wakes from a freeze must not carry on with what it had read before.
+            if !fence.is_open() {
+                return;
+            }
+            match self.try_to_hold().await {
+                Ok(Some(trusted_until)) if fence.is_open() => fence.open_until(trusted_until),
+                Ok(_) => return fence.open_until(Instant::now()),
+                Err(problem) => tracing::warn!("{problem}"),
+            }
+        }
+    }
+
+    /// Takes or renews the lease, and says until when it can be trusted. `None` while another holds it.
+    async fn try_to_hold(&mut self) -> Result<Option<Instant>> {
+        let trusted_until = Instant::now() + TRUSTED;
+        let held = timeout(TRY_FOR, self.hold()).await.unwrap_or_else(|late| Err(kube::Error::Service(late.into())));
+        held.map(|held| held.then_some(trusted_until)).map_err(|error| match error {
+            kube::Error::Api(status) if matches!(status.code, 403 | 404) => Problem::stalled(
+                "NoLease",
+                format!("cannot use Lease {}: {}", self.path, status.message),
+                "name a namespace that exists, in which the operator may get, create and patch leases",
+            )
+            .at("--lease-namespace"),
+            error => cluster::problem(&format!("hold Lease {}", self.path), &error),
+        })
+    }
+
+    async fn hold(&mut self) -> kube::Result<bool> {
+        let live = self.api.get_opt(NAME).await?;
+        let before = live.as_ref().and_then(|live| live.spec.clone()).unwrap_or_default();
+        let is_ours = before.holder_identity.as_ref() == Some(&self.identity);
+        let is_rivals = !is_ours && before.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty());
+        if is_rivals && self.rival.as_ref().is_none_or(|(seen, _)| *seen != before) {
+            self.rival = Some((before.clone(), Instant::now()));
+        }
+        // Deleting a lease does not stop its holder, so that too is waited out.
+        if (is_rivals || live.is_none()) && self.rival_may_write() {
+            return Ok(false);
+        }
+
+        let now = Some(MicroTime(Timestamp::now()));
+        let spec = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(LEASE_SECONDS),
+            lease_transitions: Some(
+                before.lease_transitions.map_or(0, |count| count.saturating_add((!is_ours).into())),
+            ),
+            acquire_time: if is_ours { before.acquire_time } else { now.clone() },
+            renew_time: now,
+            ..LeaseSpec::default()
+        };
+        match live {
+            Some(live) => self.replace(&live, json!(spec)).await?,
+            None => {
+                let metadata = ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() };
+                self.api.create(&PostParams::default(), &LeaseObject { metadata, spec: Some(spec) }).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    fn rival_may_write(&self) -> bool {
+        self.rival.as_ref().is_some_and(|(lease, since)| {
+            let seconds = lease.lease_duration_seconds.unwrap_or_default().max(LEASE_SECONDS);
+            since.elapsed() < Duration::from_secs(seconds.unsigned_abs().into())
+        })
+    }
+
+    async fn give_up(&self) -> kube::Result<()> {
+        let holder = |live: &LeaseObject| live.spec.as_ref()?.holder_identity.clone();
+        match self.api.get_opt(NAME).await?.filter(|live| holder(live).as_ref() == Some(&self.identity)) {
+            Some(ours) => self.replace(&ours, json!({"holderIdentity": null})).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn replace(&self, read: &LeaseObject, spec: serde_json::Value) -> kube::Result<()> {
+        let patch = json!({"metadata": {"resourceVersion": read.metadata.resource_version}, "spec": spec});
+        self.api.patch(NAME, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
     }
 }
