@@ -1,5 +1,6 @@
 //! Prometheus metrics.
 
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -26,6 +27,8 @@ pub struct Metrics {
     conditions: Family<Labels, Gauge>,
     nodes: Family<Labels, Gauge>,
     awaiting: Family<Labels, Gauge>,
+    /// Keeps a scrape from seeing the stack's gauges half filled, which would reset alerts.
+    refilling: Mutex<()>,
 }
 
 impl Metrics {
@@ -40,6 +43,7 @@ impl Metrics {
             conditions: Family::default(),
             nodes: Family::default(),
             awaiting: Family::default(),
+            refilling: Mutex::default(),
         };
         let registry = &mut metrics.registry;
         registry.register("leader", "1 on the replica that leads", metrics.leader.clone());
@@ -80,6 +84,7 @@ impl Metrics {
 
     pub fn observe(&self, stack: &str, status: &StackStatus) {
         let labels = |name, value: &String| vec![("stack", stack.to_owned()), (name, value.clone())];
+        let _refilling = self.refilling.lock().unwrap_or_else(PoisonError::into_inner);
         for family in [&self.conditions, &self.nodes, &self.awaiting] {
             family.clear();
         }
@@ -94,6 +99,7 @@ impl Metrics {
     }
 
     pub fn encode(&self) -> String {
+        let _refilling = self.refilling.lock().unwrap_or_else(PoisonError::into_inner);
         let mut text = String::new();
         // Writing to a String cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
