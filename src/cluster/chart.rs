@@ -1,6 +1,6 @@
 //! Fetches Karpenter's chart from an OCI registry.
 
-use std::io::Read;
+use std::io::{Cursor, Read};
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -96,8 +96,10 @@ async fn pull(reference: &Reference, auth: &RegistryAuth) -> Result<Vec<u8>, Oci
     let client = Client::try_from(ClientConfig { protocol, ..ClientConfig::default() })?;
     let (manifest, _) = client.pull_image_manifest(reference, auth).await?;
     let layer = manifest.layers.iter().find(|layer| layer.media_type == CHART_LAYER && layer.size <= MOST_PACKED);
-    let mut archive = Vec::new();
-    client.pull_blob(reference, layer.ok_or(OciDistributionError::PullNoLayersError)?, &mut archive).await?;
+    let layer = layer.ok_or(OciDistributionError::PullNoLayersError)?;
+    // A fixed buffer, since a registry can send more than its manifest declares.
+    let mut archive = vec![0; layer.size.try_into().unwrap_or_default()];
+    client.pull_blob(reference, layer, Cursor::new(archive.as_mut_slice())).await?;
     Ok(archive)
 }
 
