@@ -68,7 +68,7 @@ impl Selector {
     }
 
     pub fn covers_all_of(&self, namespace: &str) -> bool {
-        let only_wildcards = |text: &String| text.chars().all(|c| c == '*');
+        let only_wildcards = |text: &String| text.contains('*') && text.chars().all(|c| c == '*' || c == '?');
         self.covers_namespace(namespace)
             && self.labels.iter().all(|(key, value)| only_wildcards(key) && only_wildcards(value))
     }

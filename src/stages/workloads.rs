@@ -2,15 +2,18 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::json;
+
 use super::goal::Goal;
 use super::pass::Pass;
-use crate::api::{Workload, WorkloadAccount};
-use crate::cluster::apply::{self, Owner};
-use crate::cluster::{Object, Query};
+use crate::api::{Logging, Workload, WorkloadAccount, marks};
+use crate::cluster::{Object, Query, apply};
+use crate::desired::Manifest;
+use crate::desired::karpenter::NAME_LABEL;
 use crate::desired::kinds::{DAEMON_SET, SERVICE_ACCOUNT};
 use crate::desired::profiles::Selector;
 use crate::desired::workloads::{self, DaemonSet, WORKLOAD_LABEL};
-use crate::plan::Result;
+use crate::plan::{Problem, Result};
 
 /// The workloads that get a role.
 pub fn with_accounts<'a>(pass: Pass<'a>) -> impl Iterator<Item = (&'a Workload, &'a WorkloadAccount)> {
@@ -38,37 +41,56 @@ pub async fn selectors(pass: Pass<'_>) -> Result<Option<BTreeSet<Selector>>> {
 pub async fn run(pass: Pass<'_>, goal: &Goal) {
     for (workload, _) in with_accounts(pass) {
         if let Some(account) = workloads::service_account(&goal.cluster, workload) {
-            let ensure = async {
-                pass.ensure_namespace(&workload.namespace).await?;
-                pass.ensure(&account).await
-            };
-            pass.check(ensure.await.map_err(|problem| problem.at(workloads::path(workload))));
+            let ensured = ensure_account(pass, goal, &workload.namespace, &account).await;
+            pass.check(ensured.map_err(|problem| problem.at(format!("{}.serviceAccount", workloads::path(workload)))));
         }
     }
     if let Some(logging) = &pass.spec().fargate.logging {
-        let [namespace, settings] = workloads::logging(&goal.cluster, logging);
-        let ensure = async {
-            // The namespace has one use, and needs its label whoever made it.
-            let live = pass.kube().get(&namespace.key).await?;
-            if live.as_ref().is_none_or(|live| live.is_ours() || live.label(&namespace.key.name) != Some("enabled")) {
-                pass.write(apply::diff(&namespace, live.as_ref(), Owner { adopt: true, ..pass.owner() })?).await?;
-            }
-            pass.ensure(&settings).await
-        };
-        pass.check(ensure.await);
+        pass.check(ensure_logging(pass, goal, logging).await);
     }
+}
+
+async fn ensure_account(pass: Pass<'_>, goal: &Goal, namespace: &str, account: &Manifest) -> Result<()> {
+    let live = pass.kube().get(&account.key).await?;
+    let karpenter = &goal.install.identity;
+    let is_karpenters = account.key == SERVICE_ACCOUNT.within(&karpenter.namespace, &karpenter.service_account);
+    if is_karpenters || live.as_ref().is_some_and(|live| live.label(NAME_LABEL) == Some("kfs")) {
+        let whose = if is_karpenters { "Karpenter" } else { "the operator" };
+        let cause = format!("{whose} runs as {}, and would lose its own role", account.key);
+        return Err(Problem::stalled("ServiceAccountTaken", cause, "name another service account"));
+    }
+    pass.ensure_namespace(namespace).await?;
+    pass.write(apply::diff(account, live.as_ref(), pass.owner())?).await.map(drop)
+}
+
+async fn ensure_logging(pass: Pass<'_>, goal: &Goal, logging: &Logging) -> Result<()> {
+    let [namespace, settings] = workloads::logging(&goal.cluster, logging);
+    let name = namespace.key.name.as_str();
+    let step = match pass.kube().get(&namespace.key).await? {
+        // Someone else's namespace needs the label too, and keeps all else that it has.
+        Some(theirs) if !theirs.is_ours() => (theirs.label(name) != Some("enabled")).then(|| {
+            apply::patching(namespace.key.clone(), &theirs, json!({"metadata": {"labels": {name: "enabled"}}}))
+        }),
+        live => apply::diff(&namespace, live.as_ref(), pass.owner())?,
+    };
+    pass.write(step).await?;
+    pass.ensure(&settings).await
 }
 
 /// Removes the service accounts that none of these workloads wants, and the log settings unless wanted.
 pub async fn prune(pass: Pass<'_>, wanted: &[Workload], logging: bool) -> Result<()> {
     for live in pass.kube().list(Query::all(SERVICE_ACCOUNT).labels(WORKLOAD_LABEL)).await? {
-        // With `create: false` it is handed over, not deleted.
-        let is_named = |workload: &Workload| {
-            workload.namespace == live.namespace()
-                && workload.service_account.as_ref().is_some_and(|account| account.name == live.name())
-        };
-        if !wanted.iter().any(is_named) {
-            pass.remove(SERVICE_ACCOUNT.within(live.namespace(), live.name())).await?;
+        let key = SERVICE_ACCOUNT.within(live.namespace(), live.name());
+        let neighbours = wanted.iter().filter(|workload| workload.namespace == live.namespace());
+        let mut accounts = neighbours.filter_map(|workload| workload.service_account.as_ref());
+        match accounts.find(|account| account.name == live.name()) {
+            None => pass.remove(key).await?,
+            // It is handed over, so it has to outlive its workload.
+            Some(account) if account.create == Some(false) => {
+                let unmark = json!({"metadata": {"labels": {WORKLOAD_LABEL: null, marks::STACK: null}}});
+                pass.write([apply::patching(key, &live, unmark)]).await?;
+            }
+            Some(_) => {}
         }
     }
     if logging { Ok(()) } else { pass.remove(workloads::logging_config_key()).await }
