@@ -16,7 +16,7 @@ crd: build ## Write the CRD from its types, into crds/ and the chart
 	$(dir $(SANDBOX))kfs crd | tee crds/karpenterfargatestacks.yaml > charts/kfs/crd.yaml
 
 tools: ## Install what the sandbox runs into .tools
-	@scripts/install-tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm moto_server
+	@scripts/install-tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm lua moto_server
 
 test: tools build ## Run every test
 	cargo test --locked --no-fail-fast -- --test-threads $(THREADS)
@@ -31,10 +31,13 @@ test-real: tools build ## Run the operator beside the Karpenter controller that 
 	KFS_KARPENTER_BIN="$(abspath $(KFS_KARPENTER_BIN))" unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
 		cargo test --locked --offline --test scenarios -- --test-threads 1 --nocapture real_karpenter::$(NAME)
 
-lint: need-cargo ## Check formatting, and run clippy and shellcheck
-	@scripts/install-tools.sh shellcheck
+lint: need-cargo ## Check formatting, and lint the Rust, shell, Lua and workflows
+	@scripts/install-tools.sh shellcheck actionlint luacheck lua-language-server
 	cargo fmt --all --check
 	PATH="$$PATH:.tools/conda/bin" shellcheck .ci/run scripts/*.sh
+	PATH="$$PATH:$(CURDIR)/.tools/conda/bin" actionlint .github/workflows/*.yaml
+	luacheck --quiet --std none --read-globals obj ipairs -- examples/argocd/health.lua
+	PATH="$$PATH:.tools/conda/bin" lua-language-server --check examples/argocd --checklevel Hint --logpath .tools/log
 	cargo clippy --locked --all-targets -- -D warnings
 
 demo: tools build ## Show kfs at work in the sandbox; KEEP=1 leaves it running in DIR

@@ -19,6 +19,9 @@ conda_package() {
   etcd) echo etcd=3.4.16 ;;
   helm) echo kubernetes-helm=4.2.0 ;;
   shellcheck) echo shellcheck ;;
+  actionlint) echo actionlint=1.7.12 ;;
+  lua) echo lua=5.4.8 ;;
+  lua-language-server) echo lua-language-server=3.17.1 ;;
   *) die "install-tools.sh does not know the tool $1" ;;
   esac
 }
@@ -44,6 +47,16 @@ install_moto() {
   "$tools/venv/bin/pip" install --quiet --disable-pip-version-check 'moto[server]==5.2.7' >&2
 }
 
+# conda-forge has no luacheck.
+install_luacheck() {
+  if [[ $EUID != 0 ]] || ! have apt-get; then
+    die "luacheck is needed: install the package lua-check, or run 'luarocks install luacheck'."
+  fi
+  echo "Installing the package lua-check" >&2
+  apt-get update -qq >&2
+  apt-get install -qq --yes --no-install-recommends lua-check >&2
+}
+
 packages=()
 for tool in "$@"; do
   # OpenTofu's AWS provider is a plugin, and so never on PATH.
@@ -53,6 +66,8 @@ for tool in "$@"; do
     install_moto
   elif [[ $tool == tofu ]]; then
     packages+=(opentofu=1.11.5 terraform-provider-aws=6.46.0)
+  elif [[ $tool == luacheck ]]; then
+    install_luacheck
   else
     package=$(conda_package "$tool")
     [[ " ${packages[*]-} " == *" $package "* ]] || packages+=("$package")

@@ -1,7 +1,12 @@
 //! Scenarios: each runs in a sandbox of its own. `docs/sandbox.md` says how to write one.
 
 mod chart;
+mod examples;
+mod gitops;
+mod private_cluster;
 mod real_karpenter;
+mod runtime;
 mod sandbox;
 mod sandbox_aws;
 mod sandbox_karpenter;
+mod workloads;
