@@ -53,6 +53,11 @@ pub async fn observe(aws: &Aws, cluster: &str, role_arn: &str) -> Result<Option<
 }
 
 impl Live {
+    /// A Windows entry grants all that a Linux one does.
+    pub fn admits(&self, entry_type: &str) -> bool {
+        self.entry_type == entry_type || (entry_type, self.entry_type.as_str()) == ("EC2_LINUX", "EC2_WINDOWS")
+    }
+
     pub fn predates(&self, role: &Head) -> bool {
         // Two services' clocks need not agree to the second.
         const SKEW: i64 = 1;
@@ -68,8 +73,7 @@ pub fn diff(wanted: &Wanted, live: Option<&Live>) -> Result<Vec<Step<Write>>, Pr
     let create = create.by(Write::Create { cluster: cluster.into(), entry_type, tags: tags.clone() });
     let Some(live) = live else { return Ok(vec![create]) };
 
-    // A Windows entry grants all that a Linux one does.
-    let fits = live.entry_type == entry_type || (entry_type, live.entry_type.as_str()) == ("EC2_LINUX", "EC2_WINDOWS");
+    let fits = live.admits(entry_type);
     if !fits && own_role.is_none() {
         return Err(Problem::stalled(
             "WrongAccessEntryType",

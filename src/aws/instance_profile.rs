@@ -18,6 +18,13 @@ pub async fn observe(aws: &Aws, cluster: &Cluster) -> Result<Vec<InstanceProfile
     pages.items().send().try_collect().await.during("iam:ListInstanceProfiles")
 }
 
+/// The role in a profile, whoever made it. `None` if there is no such profile, or it is empty.
+pub async fn role_name(aws: &Aws, name: &str) -> Result<Option<String>> {
+    let call = aws.iam.get_instance_profile().instance_profile_name(name);
+    let answer = call.send().await.found("iam:GetInstanceProfile")?;
+    Ok(answer.and_then(|answer| Some(answer.instance_profile?.roles.pop()?.role_name)))
+}
+
 pub fn removal(profile: &InstanceProfile) -> Step<Delete> {
     let roles = profile.roles().iter().map(|role| role.role_name().into()).collect();
     Change::aws(Verb::Delete, KIND, profile.instance_profile_name()).by(Delete { roles })

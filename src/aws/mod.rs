@@ -8,12 +8,16 @@ mod calls;
 pub mod cluster;
 mod error;
 pub mod fargate_profile;
+pub mod firewall;
 pub mod instance_profile;
+pub mod instances;
 pub mod managed_policy;
 pub mod network;
 pub mod oidc_provider;
+pub mod pod_identity;
 pub mod queue;
 pub mod role;
+pub mod role_policies;
 pub mod rule;
 
 use std::collections::HashMap;

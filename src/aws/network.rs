@@ -1,5 +1,7 @@
 //! The cluster's VPC, which kfs only reads.
 
+use std::sync::Arc;
+
 use aws_sdk_ec2::types::{self, Filter, Route, RouteState, RouteTable, Tag};
 
 use super::{Aws, Called, Result, owned};
@@ -7,32 +9,53 @@ use crate::api::StringMap;
 use crate::desired::facts::{Network, Reach, SecurityGroup, Subnet};
 
 pub async fn observe(aws: &Aws, vpc_id: &str) -> Result<Network> {
-    let in_vpc = || Filter::builder().name("vpc-id").values(vpc_id).build();
-    let subnets = aws.cache.read("subnets", vpc_id, async {
-        let pages = aws.ec2.describe_subnets().filters(in_vpc()).into_paginator();
-        pages.items().send().try_collect().await.during("ec2:DescribeSubnets")
-    });
     let tables = aws.cache.read("route tables", vpc_id, async {
-        let pages = aws.ec2.describe_route_tables().filters(in_vpc()).into_paginator();
+        let pages = aws.ec2.describe_route_tables().filters(in_vpc(vpc_id)).into_paginator();
         pages.items().send().try_collect().await.during("ec2:DescribeRouteTables")
     });
-    let groups = aws.cache.read("security groups", vpc_id, async {
-        let pages = aws.ec2.describe_security_groups().filters(in_vpc()).into_paginator();
-        let groups: Vec<_> = pages.items().send().try_collect().await.during("ec2:DescribeSecurityGroups")?;
-        Ok(groups.iter().map(security_group).collect::<Vec<_>>())
-    });
-    let (subnets, tables, groups) = futures::join!(subnets, tables, groups);
-    let (subnets, tables): (Vec<types::Subnet>, Vec<RouteTable>) = (subnets?, tables?);
+    let (subnets, tables, groups) = futures::join!(subnets(aws, vpc_id), tables, security_groups(aws, vpc_id));
+    let (subnets, tables): (_, Vec<RouteTable>) = (subnets?, tables?);
 
     let subnet = |subnet: &types::Subnet| {
         let id = owned(subnet.subnet_id());
         Subnet { reach: reach(&id, &tables), id, zone: owned(subnet.availability_zone()), tags: tags(subnet.tags()) }
     };
-    let mut network = Network { subnets: subnets.iter().map(subnet).collect(), security_groups: groups? };
+    let mut network = Network {
+        subnets: subnets.iter().map(subnet).collect(),
+        security_groups: groups?.iter().map(security_group).collect(),
+    };
     // EC2's order varies, and these lists end up in messages that should not.
     network.subnets.sort_by(|a, b| a.id.cmp(&b.id));
     network.security_groups.sort_by(|a, b| a.id.cmp(&b.id));
     Ok(network)
+}
+
+pub(super) async fn subnets(aws: &Aws, vpc_id: &str) -> Result<Arc<Vec<types::Subnet>>> {
+    let fetch = async {
+        let pages = aws.ec2.describe_subnets().filters(in_vpc(vpc_id)).into_paginator();
+        pages.items().send().try_collect().await.during("ec2:DescribeSubnets").map(Arc::new)
+    };
+    aws.cache.read("subnets", vpc_id, fetch).await
+}
+
+pub(super) async fn security_groups(aws: &Aws, vpc_id: &str) -> Result<Arc<Vec<types::SecurityGroup>>> {
+    let fetch = async {
+        let pages = aws.ec2.describe_security_groups().filters(in_vpc(vpc_id)).into_paginator();
+        pages.items().send().try_collect().await.during("ec2:DescribeSecurityGroups").map(Arc::new)
+    };
+    aws.cache.read("security groups", vpc_id, fetch).await
+}
+
+/// The services that the VPC has a working endpoint for, such as `com.amazonaws.us-east-1.sts`.
+pub async fn endpoint_services(aws: &Aws, vpc_id: &str) -> Result<Vec<String>> {
+    let pages = aws.ec2.describe_vpc_endpoints().filters(in_vpc(vpc_id)).into_paginator();
+    let mut all: Vec<_> = pages.items().send().try_collect().await.during("ec2:DescribeVpcEndpoints")?;
+    all.retain(|endpoint| endpoint.state().is_some_and(|state| state.as_str().eq_ignore_ascii_case("available")));
+    Ok(all.iter().map(|endpoint| owned(endpoint.service_name())).collect())
+}
+
+fn in_vpc(vpc_id: &str) -> Filter {
+    Filter::builder().name("vpc-id").values(vpc_id).build()
 }
 
 fn security_group(group: &types::SecurityGroup) -> SecurityGroup {

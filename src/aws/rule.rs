@@ -72,6 +72,27 @@ async fn targets(aws: &Aws, rule: &str) -> Result<Vec<Target>> {
     }
 }
 
+/// The names of the rules that have this target, sorted.
+pub async fn names_targeting(aws: &Aws, arn: &str) -> Result<Vec<String>> {
+    let (mut names, mut token) = (Vec::new(), None);
+    loop {
+        let call = aws.events.list_rule_names_by_target().target_arn(arn).set_next_token(token);
+        let page = call.send().await.during("events:ListRuleNamesByTarget")?;
+        names.extend_from_slice(page.rule_names());
+        token = page.next_token.filter(|token| !token.is_empty());
+        if token.is_none() {
+            names.sort();
+            names.dedup();
+            return Ok(names);
+        }
+    }
+}
+
+/// Karpenter needs the event as it is.
+pub fn rewrites_event(target: &Target) -> bool {
+    target.input().is_some() || target.input_path().is_some() || target.input_transformer().is_some()
+}
+
 /// Targets that others added are left alone.
 pub fn diff(rule: &Rule, tags: &StringMap, live: Option<&Live>) -> Result<Vec<Step<Write>>, Problem> {
     let put = Write::Put { pattern: rule.pattern.clone(), tags: tags.clone() };
@@ -90,12 +111,7 @@ pub fn diff(rule: &Rule, tags: &StringMap, live: Option<&Live>) -> Result<Vec<St
         }
     }
     let target = live.and_then(|live| live.targets.iter().find(|target| target.id() == TARGET_ID));
-    let from = target.map(|target| {
-        // Karpenter needs the event as it is.
-        let rewritten =
-            target.input().is_some() || target.input_path().is_some() || target.input_transformer().is_some();
-        json!({"target": {"arn": target.arn(), "rewritesEvent": rewritten}})
-    });
+    let from = target.map(|target| json!({"target": {"arn": target.arn(), "rewritesEvent": rewrites_event(target)}}));
     let to = json!({"target": {"arn": rule.queue_arn, "rewritesEvent": false}});
     if from.as_ref() != Some(&to) {
         let change = Change::aws(Verb::Update, KIND, &rule.name).between(&json!(from), &to);

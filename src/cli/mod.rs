@@ -3,6 +3,7 @@
 mod approve;
 mod bootstrap;
 mod crd;
+mod doctor;
 pub mod files;
 pub mod output;
 mod plan;
@@ -32,6 +33,7 @@ enum Command {
     Run(run::Args),
     Plan(plan::Args),
     Approve(approve::Args),
+    Doctor(doctor::Args),
     /// Print the KarpenterFargateStack CRD
     Crd,
     /// Print a script that completes kfs's commands and flags
@@ -54,6 +56,7 @@ pub async fn main() -> ExitCode {
         Command::Run(args) => Box::pin(run::run(args)).await,
         Command::Plan(args) => Box::pin(plan::run(args)).await,
         Command::Approve(args) => Box::pin(approve::run(args)).await,
+        Command::Doctor(args) => Box::pin(doctor::run(args)).await,
         Command::Crd => crd::run(),
         Command::Completions { shell } => {
             let mut script = Vec::new();

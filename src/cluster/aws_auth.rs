@@ -28,7 +28,7 @@ impl Joins {
         }
     }
 
-    fn row(self, role_arn: &str) -> Value {
+    pub fn row(self, role_arn: &str) -> Value {
         let (node, extra_group) = match self {
             Self::Linux => ("{{EC2PrivateDNSName}}", None),
             Self::Windows => ("{{EC2PrivateDNSName}}", Some("eks:kube-proxy-windows")),

@@ -1,5 +1,6 @@
 //! Reads pods, keeping only what placing and moving them needs.
 
+use k8s_openapi::api::core::v1::Toleration;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use kube::core::SelectorExt;
@@ -30,6 +31,8 @@ pub struct Pod {
     pub on_fargate: bool,
     /// Annotated to stay off Fargate.
     pub wants_ec2: bool,
+    /// It tolerates the taint of Fargate's nodes by name, or selects their label. Neither gets it there.
+    pub asks_for_fargate: bool,
     pub ready: bool,
     pub deleting: bool,
     /// Why it is not running, if it says.
@@ -50,6 +53,8 @@ struct Raw {
 struct Spec {
     node_name: Option<String>,
     scheduler_name: String,
+    node_selector: StringMap,
+    tolerations: Vec<Toleration>,
 }
 
 #[derive(Default, Deserialize)]
@@ -113,6 +118,8 @@ impl From<Raw> for Pod {
             wants_ec2: metadata
                 .annotations
                 .is_some_and(|all| all.get(COMPUTE_TYPE).is_some_and(|value| value == "ec2")),
+            asks_for_fargate: spec.node_selector.get(COMPUTE_TYPE).is_some_and(|value| value == "fargate")
+                || spec.tolerations.iter().any(|toleration| toleration.key.as_deref() == Some(COMPUTE_TYPE)),
             ready: condition("Ready", "True").is_some(),
             deleting: metadata.deletion_timestamp.is_some(),
             trouble: trouble.map(|text| text.trim().into()),
@@ -181,6 +188,12 @@ pub async fn passed_over(kube: &Kube, selector: &Selector) -> Result<Vec<Pod>> {
         !pod.deleting && !pod.wants_ec2 && selector.matches(&pod.namespace, &pod.labels)
     })
     .await
+}
+
+/// The pods that have no node yet, by namespace.
+pub async fn unscheduled(kube: &Kube, only_fargate: bool, keep: impl Fn(&Pod) -> bool) -> Result<Vec<Pod>> {
+    let scheduler = if only_fargate { format!(",spec.schedulerName={FARGATE_SCHEDULER}") } else { String::new() };
+    unfinished(kube, Query::all(POD), &format!("spec.nodeName={scheduler}"), |pod| !pod.deleting && keep(pod)).await
 }
 
 pub async fn on_node(kube: &Kube, node: &str) -> Result<Vec<Pod>> {

@@ -91,7 +91,14 @@ fn stage_verdict(report: &Report, stage: Stage) -> Verdict {
         None if report.reached.contains(&stage) => ("True", "Converged", String::new()),
         None => ("Unknown", "NotChecked", "An earlier problem stopped the pass.".into()),
     };
-    (stage.condition(), status, reason, message)
+    let warnings: Vec<&Problem> = report.warnings.iter().filter(|(of, _)| *of == stage).map(|(_, it)| it).collect();
+    match warnings.first() {
+        None => (stage.condition(), status, reason, message),
+        Some(first) => {
+            let message = format!("{message} Warning: {}", self::message(&warnings));
+            (stage.condition(), status, if status == "True" { first.reason } else { reason }, message.trim().into())
+        }
+    }
 }
 
 fn in_state(pools: &[PoolStatus], state: RolloutState) -> impl Iterator<Item = &RolloutStatus> {

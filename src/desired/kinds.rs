@@ -22,6 +22,10 @@ pub const CRD: Kind = kind("apiextensions.k8s.io/v1", "CustomResourceDefinition"
 pub const POLICY: Kind = kind(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
 pub const POLICY_BINDING: Kind =
     kind(ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
+pub const MUTATING_WEBHOOKS: Kind = kind(ADMISSION, "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
+pub const VALIDATING_WEBHOOKS: Kind =
+    kind(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
+pub const ENDPOINT_SLICE: Kind = kind("discovery.k8s.io/v1", "EndpointSlice", "endpointslices");
 pub const CLUSTER_ROLE: Kind = kind(RBAC, "ClusterRole", "clusterroles");
 pub const CLUSTER_ROLE_BINDING: Kind = kind(RBAC, "ClusterRoleBinding", "clusterrolebindings");
 pub const ROLE: Kind = kind(RBAC, "Role", "roles");

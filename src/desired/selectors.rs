@@ -50,7 +50,7 @@ fn matches(term: &Value, id: &str, name: &str, tags: &StringMap) -> bool {
     }
 }
 
-fn describe(id: &str, note: &str, tags: &StringMap) -> String {
+pub fn describe(id: &str, note: &str, tags: &StringMap) -> String {
     let tags: String = tags.iter().take(4).map(|(key, value)| format!(" {key}={value}")).collect();
     format!("{id} ({note}{tags})")
 }

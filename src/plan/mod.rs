@@ -5,6 +5,7 @@ mod claim;
 pub mod consolidation;
 pub mod fields;
 pub mod forecast;
+pub mod permission;
 pub mod policy;
 mod problem;
 pub mod requirements;

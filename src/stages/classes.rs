@@ -14,7 +14,7 @@ use crate::plan::fields::text;
 use crate::plan::{Problem, Result, Step};
 
 /// Karpenter's reasons that waiting will not clear, with the field at fault and the fix.
-const FAULTS: [(&str, &str, &str); 7] = [
+pub const FAULTS: [(&str, &str, &str); 7] = [
     (
         "AMINotFound",
         "amiSelectorTerms",

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::doctor::in_pass::Examined;
 use super::releases::Releases;
 use crate::aws::Aws;
 use crate::cluster::Kube;
@@ -20,6 +21,7 @@ pub struct Env {
     pub default_chart: String,
     pub(super) releases: Mutex<Releases>,
     pub(super) attempts: Attempts,
+    pub(super) examined: Mutex<Examined>,
 }
 
 impl Env {
@@ -27,7 +29,14 @@ impl Env {
         let (kube, aws) = futures::join!(Kube::from_env(fence.clone()), Aws::from_env(fence));
         let chart = std::env::var("KFS_KARPENTER_CHART").ok().filter(|chart| !chart.is_empty());
         let default_chart = chart.unwrap_or(DEFAULT_CHART.into());
-        Ok(Self { kube: kube?, aws: aws?, default_chart, releases: Mutex::default(), attempts: Attempts::default() })
+        Ok(Self {
+            kube: kube?,
+            aws: aws?,
+            default_chart,
+            releases: Mutex::default(),
+            attempts: Attempts::default(),
+            examined: Mutex::default(),
+        })
     }
 }
 

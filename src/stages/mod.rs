@@ -10,6 +10,7 @@ mod bystanders;
 mod classes;
 mod core_dns;
 mod crds;
+pub mod doctor;
 mod fargate;
 pub mod fleet;
 pub mod forecast;
@@ -90,6 +91,10 @@ async fn converge(pass: Pass<'_>) -> Result<()> {
     if pass.all_clear() {
         let pass = pass.stage(Stage::Iam);
         pass.check(Box::pin(leftovers::run(pass, &goal, &fleet)).await);
+    }
+    // A plan shows changes, and leaves findings to `kfs doctor`.
+    if !pass.even_if_suspended().is_preview() {
+        Box::pin(doctor::in_pass::run(pass, &goal, &fleet)).await;
     }
     pass.report(|report| report.basis = Some((goal, fleet)));
     Ok(())

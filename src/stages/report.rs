@@ -43,6 +43,8 @@ pub struct Report {
     /// Changes that were only planned, because of the mode or because the stack is suspended.
     pub planned: Vec<(Stage, Change)>,
     pub problems: Vec<(Stage, Problem)>,
+    /// Findings that leave their stage ready.
+    pub warnings: Vec<(Stage, Problem)>,
     /// The stages that ran.
     pub reached: BTreeSet<Stage>,
     pub pools: Vec<PoolStatus>,

@@ -64,6 +64,14 @@ rules:
     resourceNames: [karpenter-leader-election]
     verbs: [delete]
 
+  # To warn of a webhook that keeps new nodes from becoming usable.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+
   # A watch by label cannot be narrowed by name.
   - apiGroups: [""]
     resources: [configmaps]

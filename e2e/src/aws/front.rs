@@ -83,6 +83,9 @@ async fn answer(aws: &Aws, request: &Request, fault: Option<Fault>) -> Result<Re
 }
 
 async fn dispatch(aws: &Aws, request: Request) -> Result<Reply> {
+    if let Some(reply) = aws.dead_instances(&request) {
+        return Ok(reply);
+    }
     match (request.service.as_str(), request.action.as_str()) {
         ("eks", _) => eks::handle(aws, &request).await,
         ("iam", _) => iam::handle(aws, request).await,

@@ -7,6 +7,7 @@
 mod calls;
 mod compute;
 mod controls;
+mod dead_instance;
 mod ecr;
 mod eks;
 mod events;
@@ -86,6 +87,7 @@ struct State {
     iam: iam::Memory,
     sqs: sqs::Memory,
     ecr: ecr::Login,
+    dead_instance: Option<xml::Element>,
     /// The role behind each access key that STS issued.
     sessions: BTreeMap<String, String>,
 }

@@ -41,6 +41,9 @@ struct Waiting {
     since: Instant,
     /// Names the pod's node, so that a second attempt makes no second node.
     launch: u32,
+    /// Its controller's UID, and its place among that controller's pods, which picks its subnet.
+    /// The real Fargate promises no spread, but a scenario needs the same zones each time.
+    slot: (Option<String>, usize),
     reported: Option<String>,
 }
 
@@ -70,7 +73,11 @@ impl Scheduler {
         };
         let pods = self.cache.pods.state_filter(claimed);
         let uids: HashSet<_> = pods.iter().filter_map(|pod| pod.uid()).collect();
-        self.state().waiting.retain(|uid, _| uids.contains(uid));
+        let staying = pods
+            .iter()
+            .filter(|pod| pod.metadata.deletion_timestamp.is_none());
+        let staying: HashSet<_> = staying.filter_map(|pod| pod.uid()).collect();
+        self.state().waiting.retain(|uid, _| staying.contains(uid));
         let is_left_over = |node: &Node| {
             node.annotations()
                 .get(POD_ANNOTATION)
@@ -88,7 +95,7 @@ impl Scheduler {
             return Ok(None);
         };
         let waiting = self.waiting(&pod);
-        let (node, capacity) = match self.launch(&pod, spec, waiting.launch).await? {
+        let (node, capacity) = match self.launch(&pod, spec, &waiting).await? {
             Ok(launch) => launch,
             Err(refusal) => {
                 if waiting.reported.as_ref() != Some(&refusal) {
@@ -131,7 +138,7 @@ impl Scheduler {
         &self,
         pod: &Pod,
         spec: &PodSpec,
-        launch: u32,
+        waiting: &Waiting,
     ) -> Result<Result<(Node, String), String>> {
         let name = pod.labels().get(PROFILE_LABEL).cloned().unwrap_or_default();
         let Some(profile) = self
@@ -162,7 +169,7 @@ impl Scheduler {
                  role is not found in auth config or does not have all required permissions for launching fargate pods."
             )));
         }
-        let node = self.node(pod, &profile.subnets, launch)?;
+        let node = self.node(pod, &profile.subnets, waiting)?;
         if !restrictions::admits(spec, node.labels()) {
             return Ok(Err(format!(
                 "MatchNodeSelector failed: Fargate profile {name} cannot satisfy pod's node selector/affinity requirements"
@@ -171,7 +178,8 @@ impl Scheduler {
         Ok(Ok((node, capacity)))
     }
 
-    fn node(&self, pod: &Pod, subnet_ids: &[String], launch: u32) -> Result<Node> {
+    fn node(&self, pod: &Pod, subnet_ids: &[String], waiting: &Waiting) -> Result<Node> {
+        let launch = waiting.launch;
         let network = self.aws.network();
         let subnets: Vec<_> = network
             .subnets()
@@ -180,7 +188,7 @@ impl Scheduler {
             .collect();
         // A subnet that a test made has no zone on record.
         let subnet = subnets
-            .get(launch as usize % subnets.len().max(1))
+            .get(waiting.slot.1 % subnets.len().max(1))
             .copied()
             .unwrap_or(&network.private[0]);
         let name = format!(
@@ -233,16 +241,26 @@ impl Scheduler {
     }
 
     fn waiting(&self, pod: &Pod) -> Waiting {
-        let first_sight = || Waiting {
+        let (all, uid) = (&mut self.state().waiting, pod.uid().unwrap_or_default());
+        if let Some(known) = all.get(&uid) {
+            return known.clone();
+        }
+        let mut slot = (
+            pod.owner_references()
+                .first()
+                .map(|owner| owner.uid.clone()),
+            0,
+        );
+        while all.values().any(|other| other.slot == slot) {
+            slot.1 += 1;
+        }
+        let first_sight = Waiting {
             since: Instant::now(),
             launch: self.launches.fetch_add(1, Ordering::Relaxed),
+            slot,
             reported: None,
         };
-        self.state()
-            .waiting
-            .entry(pod.uid().unwrap_or_default())
-            .or_insert_with(first_sight)
-            .clone()
+        all.entry(uid).or_insert(first_sight).clone()
     }
 
     fn nodes(&self) -> Api<Node> {

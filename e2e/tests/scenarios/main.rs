@@ -1,6 +1,7 @@
 //! Scenarios: each runs in a sandbox of its own. `docs/sandbox.md` says how to write one.
 
 mod chart;
+mod doctor;
 mod examples;
 mod gitops;
 mod private_cluster;

@@ -200,7 +200,13 @@ fn others(cluster: &Cluster, grants: &Grants) -> Vec<Value> {
     vec![
         allow(
             "ReadNetwork",
-            &["ec2:DescribeRouteTables", "ec2:DescribeSecurityGroups", "ec2:DescribeSubnets"],
+            &[
+                "ec2:DescribeInstances",
+                "ec2:DescribeRouteTables",
+                "ec2:DescribeSecurityGroups",
+                "ec2:DescribeSubnets",
+                "ec2:DescribeVpcEndpoints",
+            ],
             json!("*"),
             When::default().and("StringEquals", "aws:RequestedRegion", json!(cluster.region)),
         ),
