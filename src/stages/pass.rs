@@ -268,7 +268,9 @@ impl<'a> Pass<'a> {
         let mut stored = self.run.stored_ledger.lock().await;
         let mut ledger = self.ledger();
         edit(&mut ledger);
-        if let Some(step) = apply::diff(&ledger.manifest(), stored.as_ref(), self.owner())?
+        // A teardown that is cut short after removing the ledger must not bring an empty one back.
+        if (stored.is_some() || ledger != Ledger::default())
+            && let Some(step) = apply::diff(&ledger.manifest(), stored.as_ref(), self.owner())?
             && let Some(written) = self.keep_books(step).await?
         {
             *stored = Some(written);
