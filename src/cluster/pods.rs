@@ -1,5 +1,8 @@
 //! Reads pods, keeping only what placing and moving them needs.
 
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Toleration;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
@@ -12,7 +15,7 @@ use super::claims::Condition;
 use super::{Kube, Query, Write};
 use crate::api::StringMap;
 use crate::desired::kinds::{Key, PDB, POD};
-use crate::desired::profiles::{COMPUTE_TYPE, PROFILE_LABEL, Selector, has_wildcard};
+use crate::desired::profiles::{COMPUTE_TYPE, PROFILE_LABEL, Profile, Selector, has_wildcard};
 use crate::plan::fields::text;
 use crate::plan::{Impact, Result, Step, Verb};
 
@@ -170,13 +173,23 @@ pub async fn selected(kube: &Kube, selector: &Selector) -> Result<Vec<Pod>> {
     unfinished(kube, Query::all(POD).within(&selector.namespace).matching(&selector.labels), "", |_| true).await
 }
 
-/// The pods under these profiles.
-pub async fn under(kube: &Kube, profiles: &[&str]) -> Result<Vec<Pod>> {
-    if profiles.is_empty() {
-        return Ok(Vec::new());
-    }
-    let query = Query::all(POD).labels(&format!("{PROFILE_LABEL} in ({})", profiles.join(",")));
-    unfinished(kube, query, "", |pod| pod.on_fargate).await
+/// The pods under these profiles. A label selector alone would have the API server sift every pod of the cluster.
+pub async fn under(kube: &Kube, profiles: &[&Profile]) -> Result<Vec<Pod>> {
+    let names: Vec<&str> = profiles.iter().map(|profile| profile.name.as_str()).collect();
+    let everywhere = Query::all(POD).labels(&format!("{PROFILE_LABEL} in ({})", names.join(",")));
+    let selectors = profiles.iter().flat_map(|profile| &profile.selectors);
+    let namespaces: BTreeSet<&str> = selectors.map(|selector| selector.namespace.as_str()).collect();
+    let queries = match namespaces.iter().copied().any(has_wildcard) {
+        true => vec![everywhere],
+        false => namespaces.into_iter().map(|namespace| everywhere.clone().within(namespace)).collect(),
+    };
+    let found = queries.into_iter().map(|query| unfinished(kube, query, "", |pod| pod.on_fargate));
+    Ok(try_join_all(found).await?.concat())
+}
+
+/// From every namespace.
+pub async fn labelled(kube: &Kube, selector: &str) -> Result<Vec<Pod>> {
+    unfinished(kube, Query::all(POD).labels(selector), "", |_| true).await
 }
 
 /// Pods that a selector matches but that wait for the default scheduler, as they came before its profile.

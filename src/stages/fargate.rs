@@ -25,7 +25,7 @@ pub struct Hosting {
 pub async fn run(pass: Pass<'_>, goal: &Goal, role_ready: bool) -> Hosting {
     workloads::run(pass, goal).await;
     let Some(live) = pass.check(own_profiles(pass, goal).await) else { return Hosting::default() };
-    let pods = pass.check(pods::under(pass.kube(), &live.iter().map(Live::name).collect::<Vec<_>>()).await);
+    let pods = pass.check(pods::under(pass.kube(), &live.iter().map(|live| &live.profile).collect::<Vec<_>>()).await);
     let mut layout = None;
     if let Some(pods) = &pods {
         layout = pass.check(lay_out(pass, goal, role_ready, &live, pods).await);

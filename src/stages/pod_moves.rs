@@ -7,7 +7,6 @@ use serde_json::json;
 use super::goal::Goal;
 use super::pass::Pass;
 use crate::api::marks;
-use crate::aws::fargate_profile;
 use crate::cluster::pods::{self, Pod};
 use crate::cluster::{Object, Query, apply};
 use crate::desired::karpenter::NAME_LABEL;
@@ -40,6 +39,11 @@ pub async fn onto_fargate(pass: Pass<'_>, goal: &Goal, pods: &[Pod]) -> Result<(
 
 /// After a control plane upgrade a Fargate pod keeps its kubelet, which in time blocks the next upgrade.
 pub async fn off_old_kubelets(pass: Pass<'_>, goal: &Goal, mut pods: Vec<Pod>) -> Result<()> {
+    // Looking has the API server sift every node, so it is done less and less often while there is nothing to do.
+    let look = format!("look for kubelets older than 1.{}", goal.cluster.minor);
+    if !pass.is_due(&look) {
+        return Ok(());
+    }
     let is_old = |node: Object| {
         let minor: u32 = text(&node["status"]["nodeInfo"]["kubeletVersion"]).split('.').nth(1)?.parse().ok()?;
         (minor < goal.cluster.minor).then(|| node.name().to_owned())
@@ -52,12 +56,13 @@ pub async fn off_old_kubelets(pass: Pass<'_>, goal: &Goal, mut pods: Vec<Pod>) -
     let is_outdated = |pod: &&Pod| pod.is_replaceable() && pod.node.as_ref().is_some_and(|node| old.contains(node));
     // The operator goes last, as it is the one doing the moving.
     if !pods.iter().any(|pod| is_outdated(&pod)) {
-        let profiles = fargate_profile::names(pass.aws(), &goal.cluster.name).await?;
-        let own = profiles.iter().filter(|name| goal.names.operator_generation(name).is_some());
-        pods = pods::under(pass.kube(), &own.map(String::as_str).collect::<Vec<_>>()).await?;
-        pods.retain(|pod| pod.labels.get(NAME_LABEL).is_some_and(|name| name == "kfs"));
+        pods = pods::labelled(pass.kube(), &format!("{NAME_LABEL}=kfs")).await?;
+        pods.retain(|pod| pod.profile().is_some_and(|name| goal.names.operator_generation(name).is_some()));
     }
     let outdated: Vec<&Pod> = pods.iter().filter(is_outdated).collect();
+    if !outdated.is_empty() {
+        pass.env().attempts.clear(&look);
+    }
     evict_with_backoff(pass, goal, &outdated, &pods, "onto the cluster's new Kubernetes version").await
 }
 
