@@ -56,6 +56,8 @@ pub struct Faults {
     pub kinds: Vec<Fault>,
     /// Which calls are at risk, as a pattern such as `iam:*`.
     pub actions: String,
+    /// Each of these hits the next call of its action, such as `iam:CreateRole`, whatever the dice say.
+    pub once: Vec<(Fault, &'static str)>,
     pub hang: Duration,
     pub staleness: Duration,
 }
@@ -67,6 +69,7 @@ impl Default for Faults {
             share: 0.0,
             kinds: Fault::ALL.into(),
             actions: "*".into(),
+            once: Vec::new(),
             hang: Duration::from_secs(60),
             staleness: Duration::from_secs(5),
         }
@@ -130,8 +133,14 @@ impl Injector {
     }
 
     pub fn roll(&mut self, request: &Request) -> Option<Fault> {
-        let at_risk = is_product(&request.principal)
-            && WildMatch::new(&self.faults.actions).matches(&request.iam_action());
+        if !is_product(&request.principal) {
+            return None;
+        }
+        let (action, once) = (request.iam_action(), &mut self.faults.once);
+        if let Some(place) = once.iter().position(|(_, due)| *due == action) {
+            return Some(once.remove(place).0);
+        }
+        let at_risk = WildMatch::new(&self.faults.actions).matches(&action);
         if !at_risk || self.dice.f64() >= self.faults.share {
             return None;
         }

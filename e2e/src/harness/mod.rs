@@ -9,6 +9,7 @@ mod objects;
 mod operator;
 mod stack;
 mod wait;
+mod writes;
 
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -19,7 +20,8 @@ pub use install::{Install, Mode};
 pub use objects::{condition, name, text};
 pub use operator::Operator;
 pub use stack::Stack;
-pub use wait::{Check, eventually};
+pub use wait::{Check, eventually, timeout};
+pub use writes::{Write, Writes};
 
 use crate::process::tail;
 use crate::{Options, Sandbox};

@@ -50,7 +50,7 @@ pub async fn eventually<C: Check>(what: &str, mut check: impl AsyncFnMut() -> C)
     }
 }
 
-pub(super) fn timeout() -> Duration {
+pub fn timeout() -> Duration {
     let seconds = std::env::var("KFS_TEST_TIMEOUT")
         .ok()
         .and_then(|seconds| seconds.parse().ok());

@@ -3,6 +3,7 @@
 mod chart;
 mod doctor;
 mod examples;
+mod faults;
 mod gitops;
 mod private_cluster;
 mod real_karpenter;
