@@ -2,9 +2,10 @@ DIR ?= .sandbox
 CLUSTER ?= demo
 # A scenario spends about as long waiting as computing, so more run than there are cores.
 THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n > 5 ? 8 : n + (n + 1) / 2)))
-SANDBOX := $(or $(CARGO_TARGET_DIR),target)/debug/kfs-sandbox
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+SANDBOX := $(TARGET)/debug/kfs-sandbox
 
-.PHONY: help build crd tools test test-real scenario lint demo sandbox-up sandbox-down need-cargo
+.PHONY: help build crd tools test test-real scenario soak bench lint demo sandbox-up sandbox-down need-cargo
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-14s %s\n", $$1, $$2 }'
@@ -30,6 +31,14 @@ test-real: tools build ## Run the operator beside the Karpenter controller that 
 	cargo test --locked --test scenarios --no-run
 	KFS_KARPENTER_BIN="$(abspath $(KFS_KARPENTER_BIN))" unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
 		cargo test --locked --offline --test scenarios -- --test-threads 1 --nocapture real_karpenter::$(NAME)
+
+soak: tools build ## Run the fault scenarios in full: a crash at every write, more hangs, more seeds
+	KFS_SOAK=1 cargo test --locked --test scenarios -- --test-threads 1 --nocapture --skip ::faults:: faults::$(NAME)
+
+bench: tools build ## Measure a release build against its targets; ROWS picks some, as in ROWS="apply plan"
+	@scripts/install-tools.sh tofu
+	cargo build --locked --release --bin kfs
+	KFS_BIN=$(TARGET)/release/kfs $(SANDBOX) bench $(ROWS)
 
 lint: need-cargo ## Check formatting, and lint the Rust, shell, Lua and workflows
 	@scripts/install-tools.sh shellcheck actionlint luacheck lua-language-server

@@ -24,6 +24,7 @@ pub struct Request {
     pub dry_run: bool,
     /// The HTTP status of the answer.
     pub code: u64,
+    pub received: jiff::Timestamp,
 }
 
 impl AuditLog {
@@ -77,6 +78,9 @@ impl Request {
             name: text(&object["name"]),
             dry_run: text(&event["requestURI"]).contains("dryRun=All"),
             code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
+            received: text(&event["requestReceivedTimestamp"])
+                .parse()
+                .unwrap_or_default(),
         }
     }
 }

@@ -34,11 +34,12 @@ const CONTROLLERS: &str = "garbage-collector-controller,namespace-controller,dep
 
 pub struct ControlPlane {
     // Dropped, and so killed, in this order.
-    _scheduler: Process,
+    scheduler: Process,
     controller_manager: Process,
     api_server: Process,
     _etcd: Process,
-    _ports: [Port; 3],
+    /// etcd's comes first.
+    ports: [Port; 3],
     pub access: Access,
     stand_in: Client,
 }
@@ -90,10 +91,10 @@ impl ControlPlane {
         ]);
         Ok(Self {
             controller_manager: spawn("kube-controller-manager", &flags)?,
-            _scheduler: spawn("kube-scheduler", &component_flags(&access, SCHEDULER))?,
+            scheduler: spawn("kube-scheduler", &component_flags(&access, SCHEDULER))?,
             api_server,
             _etcd: etcd,
-            _ports: [etcd_port, peer_port, api_port],
+            ports: [etcd_port, peer_port, api_port],
             access,
             stand_in,
         })
@@ -117,6 +118,15 @@ impl ControlPlane {
         self.api_server
             .wait_until(|| is_ready(&self.stand_in))
             .await
+    }
+
+    pub fn etcd_url(&self) -> String {
+        format!("http://{}", self.ports[0])
+    }
+
+    pub(crate) fn stop_controllers(&self) {
+        self.scheduler.kill();
+        self.controller_manager.kill();
     }
 
     pub fn restart_controller_manager(&self) -> Result<()> {

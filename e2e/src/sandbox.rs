@@ -3,6 +3,7 @@
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use kube::api::PostParams;
@@ -38,7 +39,7 @@ pub struct Sandbox {
     pub fargate: Fargate,
     pub kubelet: Kubelet,
     pub audit: AuditLog,
-    _tasks: JoinSet<()>,
+    tasks: Mutex<JoinSet<()>>,
     pub control_plane: ControlPlane,
     _moto: Moto,
     /// Last, so that it is removed once nothing writes to it.
@@ -87,7 +88,7 @@ impl Sandbox {
             kubelet: Kubelet::start(cache, &mut tasks),
             audit: AuditLog(folder.audit_log()),
             aws,
-            _tasks: tasks,
+            tasks: tasks.into(),
             control_plane,
             _moto: moto,
             folder,
@@ -123,6 +124,16 @@ impl Sandbox {
         environment::isolate(&mut command);
         command.envs(env).current_dir(self.folder.root());
         command
+    }
+
+    /// Stops, for good, everything but the operator that watches the cluster.
+    pub fn stop_controllers(&self) {
+        self.control_plane.stop_controllers();
+        self.karpenter.stop();
+        self.tasks
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .abort_all();
     }
 
     /// Adds a ready node of a managed node group, which neither Karpenter nor Fargate knows of.

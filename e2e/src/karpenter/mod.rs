@@ -44,7 +44,7 @@ pub(crate) use resources::quantity;
 #[derive(Clone)]
 pub struct Karpenter {
     shared: Arc<Shared>,
-    _tasks: Arc<JoinSet<()>>,
+    tasks: Arc<Mutex<JoinSet<()>>>,
 }
 
 /// A NodeClaim that Karpenter began to terminate.
@@ -73,7 +73,7 @@ impl Karpenter {
         let tasks = controller::spawn(admin, aws, shared.clone())?;
         Ok(Self {
             shared,
-            _tasks: Arc::new(tasks),
+            tasks: Arc::new(tasks.into()),
         })
     }
 
@@ -91,6 +91,13 @@ impl Karpenter {
     /// A paused stand-in does nothing, although its pods stay ready.
     pub fn set_paused(&self, paused: bool) {
         self.control(|state| state.paused = paused);
+    }
+
+    pub(crate) fn stop(&self) {
+        self.tasks
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .abort_all();
     }
 
     /// Every claim whose termination has begun, in that order.

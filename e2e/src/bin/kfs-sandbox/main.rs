@@ -1,6 +1,7 @@
-//! The sandbox for people: `make sandbox-up`, `make sandbox-down` and `make demo`.
+//! The sandbox for people: `make sandbox-up`, `make sandbox-down`, `make demo` and `make bench`.
 
 mod background;
+mod bench;
 mod demo;
 
 use std::path::PathBuf;
@@ -23,6 +24,8 @@ enum Command {
         #[arg(long, value_name = "DIR")]
         keep: Option<PathBuf>,
     },
+    /// Measure kfs against its targets. KFS_BIN should name a release build
+    Bench(bench::Args),
     /// The process that `up` leaves behind
     #[command(hide = true)]
     Serve {
@@ -88,6 +91,7 @@ async fn run(command: Command) -> Result<()> {
             println!("\nThe sandbox is gone. `make demo KEEP=1` leaves it running.");
             Ok(())
         }
+        Command::Bench(args) => background::until_stopped(bench::run(args)).await,
         Command::Serve { place, demo } => background::serve(&place, demo).await,
     }
 }

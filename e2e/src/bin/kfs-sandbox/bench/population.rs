@@ -1,0 +1,151 @@
+//! A large fleet, made cheaply: copies of one running NodeClaim, Node and pod, put straight into etcd.
+//!
+//! The API server serves them like any others. Going through it would take two writes for each, and
+//! every controller and stand-in would then work on them all.
+
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use kfs_e2e::harness::{Scenario, text};
+use serde_json::{Value, json};
+
+use super::{MANY_POOLS, pool_name};
+
+pub const PODS_PER_NODE: usize = 4;
+/// Stands for a copy's number, and is as long as that is written.
+const NUMBER: &str = "############";
+/// etcd takes 128 operations and 1.5 MiB in a transaction.
+const NODES_PER_TRANSACTION: usize = 12;
+
+pub struct Population {
+    etcd: String,
+    /// For each pool: a claim, its node and the node's pods.
+    templates: Vec<Vec<Template>>,
+    size: usize,
+}
+
+struct Template {
+    key: String,
+    /// The object's JSON, cut at each [`NUMBER`].
+    parts: Vec<String>,
+}
+
+pub fn claim_name(index: usize) -> String {
+    format!("claim-{index:012}")
+}
+
+impl Population {
+    /// Runs the original, then stops all but the API server, etcd, AWS and the operator.
+    pub async fn prepare(s: &Scenario) -> Result<Self> {
+        s.run_app_on("app", 1, json!({"karpenter.sh/nodepool": pool_name(0)}))
+            .await;
+        let claim = s
+            .list("nodeclaim", "")
+            .await
+            .pop()
+            .context("no NodeClaim")?;
+        let mut node = s.get("node", text(&claim["status"]["nodeName"])).await;
+        let mut pod = s.list("pod", "app=app").await.pop().context("no pod")?;
+        s.stop_controllers();
+
+        // What most of a real one's bytes are.
+        let image = |index| {
+            let repository =
+                format!("123456789012.dkr.ecr.us-east-1.amazonaws.com/service-{index}");
+            json!({"names": [format!("{repository}@sha256:{index:064}"), format!("{repository}:v1")], "sizeBytes": 123_456_789})
+        };
+        node["status"]["images"] = (0..25).map(image).collect();
+        let variable =
+            |index| json!({"name": format!("SETTING_{index}"), "value": format!("{index:040}")});
+        pod["spec"]["containers"][0]["env"] = (0..20).map(variable).collect();
+
+        let templates: Vec<_> = (0..MANY_POOLS)
+            .map(|pool| templates(&pool_name(pool), &claim, &node, &pod))
+            .collect();
+        let bytes = |index: usize| templates[0][index].parts.concat().len();
+        eprintln!(
+            "A NodeClaim has {} bytes, a Node {} and a pod {}",
+            bytes(0),
+            bytes(1),
+            bytes(2)
+        );
+        Ok(Self {
+            etcd: s.control_plane.etcd_url(),
+            templates,
+            size: 1,
+        })
+    }
+
+    pub async fn grow_to(&mut self, size: usize) -> Result<()> {
+        let client = reqwest::Client::builder().no_proxy().build()?;
+        let indexes: Vec<usize> = (self.size..size).collect();
+        for batch in indexes.chunks(NODES_PER_TRANSACTION) {
+            let puts: Vec<_> = batch
+                .iter()
+                .flat_map(|index| {
+                    self.templates[index % MANY_POOLS]
+                        .iter()
+                        .map(|template| template.put(*index))
+                })
+                .collect();
+            let request = client.post(format!("{}/v3/kv/txn", self.etcd));
+            request
+                .body(format!(r#"{{"success":[{}]}}"#, puts.join(",")))
+                .send()
+                .await?
+                .error_for_status()?;
+        }
+        self.size = size;
+        Ok(())
+    }
+}
+
+fn templates(pool: &str, claim: &Value, node: &Value, pod: &Value) -> Vec<Template> {
+    let (claim_name, node_name) = (format!("claim-{NUMBER}"), format!("node-{NUMBER}"));
+    let pooled = json!({"labels": {"karpenter.sh/nodepool": pool}});
+    let mut copies = vec![
+        (
+            "karpenter.sh/nodeclaims",
+            claim_name,
+            claim,
+            json!({"metadata": pooled, "status": {"nodeName": node_name}}),
+        ),
+        (
+            "minions",
+            node_name.clone(),
+            node,
+            json!({"metadata": pooled}),
+        ),
+    ];
+    for index in 0..PODS_PER_NODE {
+        copies.push((
+            "pods/default",
+            format!("app-{index}-{NUMBER}"),
+            pod,
+            json!({"spec": {"nodeName": node_name}}),
+        ));
+    }
+    let template =
+        |(index, (folder, name, original, changes)): (usize, (&str, String, &Value, Value))| {
+            let mut object = original.clone();
+            let uid = format!("{index:08}-0000-4000-8000-{NUMBER}");
+            json_patch::merge(&mut object, &changes);
+            json_patch::merge(
+                &mut object,
+                &json!({"metadata": {"name": name, "uid": uid, "resourceVersion": null}}),
+            );
+            Template {
+                key: format!("/registry/{folder}/{name}"),
+                parts: object.to_string().split(NUMBER).map(String::from).collect(),
+            }
+        };
+    copies.into_iter().enumerate().map(template).collect()
+}
+
+impl Template {
+    fn put(&self, index: usize) -> String {
+        let number = format!("{index:012}");
+        let [key, value] = [self.key.replace(NUMBER, &number), self.parts.join(&number)]
+            .map(|text| BASE64_STANDARD.encode(text));
+        format!(r#"{{"requestPut":{{"key":"{key}","value":"{value}"}}}}"#)
+    }
+}
