@@ -306,8 +306,10 @@ async fn holder(s: &Scenario) -> String {
 
 async fn wait_leading(s: &Scenario, replica: &Operator) {
     wait_metric(replica, "kfs_leader", 1.0).await;
+    // The log goes on across restarts.
     eventually("it says that it has started", async || {
-        replica.log().contains(r#""message":"started""#)
+        let log = replica.log();
+        log.rfind(r#""message":"started""#) > log.rfind("waiting to lead")
     })
     .await;
     assert_eq!(holder(s).await, replica.name());
