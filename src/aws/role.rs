@@ -58,7 +58,7 @@ pub async fn names(aws: &Aws, prefix: &str) -> Result<Vec<String>> {
 
 pub async fn head(aws: &Aws, name: &str) -> Result<Option<Head>> {
     let fetch = async {
-        let answer = aws.iam.get_role().role_name(name).send().await.found("iam:GetRole")?;
+        let answer = unless_misnamed(aws.iam.get_role().role_name(name).send().await.found("iam:GetRole"))?;
         Ok(answer.and_then(|answer| answer.role).map(|role| Head {
             arn: role.arn().into(),
             created: role.create_date().secs(),
@@ -96,6 +96,11 @@ pub async fn observe(aws: &Aws, name: &str) -> Result<Option<Live>> {
         }
     })?;
     Ok(Some(Live { head, managed_policies, inline_names, inline_policy }))
+}
+
+/// Nothing exists under a name that IAM does not accept.
+pub(super) fn unless_misnamed<T>(answer: Result<Option<T>>) -> Result<Option<T>> {
+    answer.or_else(|error| if error.code == "ValidationError" { Ok(None) } else { Err(error) })
 }
 
 /// IAM hands documents over percent-encoded.

@@ -25,6 +25,13 @@ pub async fn handle(aws: &Aws, mut request: Request) -> Result<Reply> {
             request.remove("tags");
         }
     }
+    if request.action == "SetQueueAttributes" && request.params["Attributes"]["Policy"].is_null() {
+        // moto drops the policy when another attribute is set alone.
+        let before = attributes(aws.moto(), request.text("QueueUrl")).await?;
+        let mut changed = request.params["Attributes"].clone();
+        json_patch::merge(&mut changed, &json!({"Policy": before["Policy"]}));
+        request.set("Attributes", changed);
+    }
     let mut reply = aws.moto().forward(&request).await?;
     if request.action == "DeleteQueue" && reply.is_success() {
         let name = queue_name(request.text("QueueUrl"));

@@ -44,6 +44,8 @@ pub async fn run(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) {
             last = Examined { stack: stack.clone(), basis, findings: Box::pin(examine(pass, goal, fleet)).await };
             *lock(&pass.env().examined) = last.clone();
         }
+    } else {
+        lock(&pass.env().examined).basis = Default::default();
     }
     for Finding { check, level, reason, cause, fix, .. } in last.findings {
         let Some(check) = CHECKS.iter().find(|known| known.name == check) else { continue };

@@ -18,6 +18,16 @@ async fn it_says_what_it_could_not_check_and_writes_nothing() {
         empty.stdout.contains("broken: DnsDown") && !empty.stdout.contains('\x1b'),
         "{empty:?}"
     );
+    let kubeconfig = std::fs::read_to_string(&s.env()["KUBECONFIG"]).unwrap();
+    let as_aws_writes_it = kubeconfig.replace(
+        "\"sandbox\"",
+        "\"arn:aws:eks:us-east-1:123456789012:cluster/demo\"",
+    );
+    let unnamed = s.kfs("doctor").env(
+        "KUBECONFIG",
+        s.write_file("kubeconfig-by-arn", as_aws_writes_it),
+    );
+    assert!(unnamed.await.stdout.starts_with("Cluster demo\n"));
     leftovers(&s).await;
 
     let installed = s
@@ -49,6 +59,17 @@ async fn it_says_what_it_could_not_check_and_writes_nothing() {
     without_aws(&s, &installed).await;
     as_a_viewer(&s).await;
     private_subnets(&s, &installed).await;
+
+    set_env(&s, "INTERRUPTION_QUEUE-").await;
+    let sqs = aws_sdk_sqs::Client::new(&s.aws.sdk_config());
+    sqs.delete_queue()
+        .queue_url(&installed.queue_url)
+        .send()
+        .await
+        .unwrap();
+    warned(&s, "InterruptionsOff", "pool default launches Spot").await;
+    s.delete("crd", "nodeclaims.karpenter.sh").await;
+    finds(&s, &["CrdMissing", "InterruptionsOff"], 2).await;
 
     let calls = s.aws.calls_by(USER, Default::default());
     assert!(!calls.is_empty() && calls.iter().all(|call| !call.write));

@@ -19,8 +19,9 @@ async fn it_names_what_breaks_a_helm_install_on_fargate() {
     s.karpenter.set_paused(true);
     pending_pods(&s, &installed).await;
     unmapped_execution_role(&s, &installed).await;
-    dns_pods(&s).await;
-    dns_port(&s).await;
+    let group = create_group(&s).await;
+    dns_pods(&s, &group).await;
+    dns_port(&s, &group).await;
     credentials(&s, &installed).await;
     controller_pods(&s).await;
     healthy(&s).await;
@@ -94,7 +95,7 @@ async fn unmapped_execution_role(s: &Scenario, installed: &Installed) {
     s.delete("deployment", "default/blocked").await;
 }
 
-async fn dns_pods(s: &Scenario) {
+async fn dns_pods(s: &Scenario, group: &str) {
     let dns = "kube-system/coredns";
     let on_ec2 = json!({"metadata": {"annotations": {COMPUTE_TYPE: "ec2"}}});
     s.patch(
@@ -122,35 +123,43 @@ async fn dns_pods(s: &Scenario) {
     s.karpenter.set_paused(false);
     s.wait_rolled_out(dns).await;
     s.karpenter.set_paused(true);
-    follow(s, &warned(s, "DnsDeadlockAhead", "dnsPolicy").await).await;
+    let deadlock_ahead = warned(s, "DnsDeadlockAhead", "dnsPolicy").await;
+    patch_class(s, json!({"securityGroupSelectorTerms": [{"id": group}]})).await;
+    saying(
+        finds(s, &["DnsPortClosed", "DnsDeadlockAhead"], 2).await,
+        "pods on Fargate",
+    );
+    follow(s, &deadlock_ahead).await;
     follow(s, &kept_off).await;
     s.wait_rolled_out(dns).await;
 }
 
-async fn dns_port(s: &Scenario) {
-    let (group, primary) = (
-        create_group(s).await,
-        &s.aws.network().cluster_security_group_id,
-    );
-    patch_class(s, json!({"securityGroupSelectorTerms": [{"id": group}]})).await;
+async fn dns_port(s: &Scenario, group: &str) {
+    let primary = &s.aws.network().cluster_security_group_id;
     broken(
         s,
         "DnsPortClosed",
         "no rule allows inbound UDP 53 or inbound TCP 53",
     )
     .await;
-    open_dns(s, &group, "udp").await;
+    open_dns(s, group, "udp").await;
     broken(s, "DnsPortClosed", "no rule allows inbound TCP 53").await;
-    open_dns(s, &group, "tcp").await;
+    open_dns(s, group, "tcp").await;
     healthy(s).await;
 
-    tag(s, &group, "kubernetes.io/cluster/demo", "owned").await;
+    tag(s, group, "kubernetes.io/cluster/demo", "owned").await;
     patch_class(
         s,
         json!({"securityGroupSelectorTerms": [{"id": group}, {"id": primary}]}),
     )
     .await;
-    warned(s, "SeveralClusterGroups", &group).await;
+    warned(s, "SeveralClusterGroups", group).await;
+    patch_class(
+        s,
+        json!({"securityGroupSelectorTerms": [{"name": "absent"}]}),
+    )
+    .await;
+    broken(s, "SecurityGroupsNotFound", primary).await;
     patch_class(s, json!({"securityGroupSelectorTerms": [{"id": primary}]})).await;
 }
 
