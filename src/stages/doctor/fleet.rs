@@ -177,7 +177,8 @@ pub fn drift(seen: &Observation, found: &mut Findings) -> Result<()> {
         };
         let drifts: Vec<&str> =
             claims.iter().filter(|claim| claim.pool == name).filter_map(|claim| claim.drift.as_deref()).collect();
-        if !drifts.is_empty() {
+        // Karpenter replaces nothing in a pool that is not ready.
+        if !drifts.is_empty() && pool.condition("Ready")["status"] != "False" {
             let reasons = listing(drifts.iter().collect::<BTreeSet<_>>());
             let cause = format!("Karpenter is replacing {} drifted node(s) of pool {name} ({reasons})", drifts.len());
             found.warning(
