@@ -4,8 +4,9 @@ CLUSTER ?= demo
 THREADS ?= $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n > 5 ? 8 : n + (n + 1) / 2)))
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 SANDBOX := $(TARGET)/debug/kfs-sandbox
+NODE_TOOL := PATH="$$PATH:.tools/conda/bin" NODE_PATH=.tools/npm/node_modules .tools/npm/node_modules/.bin
 
-.PHONY: help build crd tools test test-real scenario soak bench lint demo sandbox-up sandbox-down need-cargo
+.PHONY: help build crd tools test-tools test test-real test-terraform scenario soak bench lint demo sandbox-up sandbox-down need-cargo
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-14s %s\n", $$1, $$2 }'
@@ -19,35 +20,45 @@ crd: build ## Write the CRD from its types, into crds/ and the chart
 tools: ## Install what the sandbox runs into .tools
 	@scripts/install-tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm lua moto_server
 
-test: tools build ## Run every test
+test-tools: tools ## Install the IAM policy evaluator too
+	@scripts/install-tools.sh node npm iam-simulate
+
+test: test-tools build ## Run every test
 	cargo test --locked --no-fail-fast -- --test-threads $(THREADS)
 
-scenario: tools build ## Run the scenarios whose name contains NAME
+test-terraform: test-tools build ## Apply bootstrap's Terraform to the sandbox with OpenTofu (a 315 MB download)
+	@scripts/install-tools.sh tofu
+	cargo test --locked --test terraform
+
+scenario: test-tools build ## Run the scenarios whose name contains NAME
 	cargo test --locked --test scenarios -- --test-threads $(THREADS) $(NAME)
 
 # Karpenter listens on every interface, so it runs where loopback is the only one.
-test-real: tools build ## Run the operator beside the Karpenter controller that KFS_KARPENTER_BIN names
+test-real: test-tools build ## Run the operator beside the Karpenter controller that KFS_KARPENTER_BIN names
 	@test -x "$(KFS_KARPENTER_BIN)" || { echo "Set KFS_KARPENTER_BIN to a Karpenter controller binary." >&2; exit 1; }
 	cargo test --locked --test scenarios --no-run
 	KFS_KARPENTER_BIN="$(abspath $(KFS_KARPENTER_BIN))" unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
 		cargo test --locked --offline --test scenarios -- --test-threads 1 --nocapture real_karpenter::$(NAME)
 
-soak: tools build ## Run the fault scenarios in full: a crash at every write, more hangs, more seeds
+soak: test-tools build ## Run the fault scenarios in full: a crash at every write, more hangs, more seeds
 	KFS_SOAK=1 cargo test --locked --test scenarios -- --test-threads 1 --nocapture --skip ::faults:: faults::$(NAME)
 
-bench: tools build ## Measure a release build against its targets; ROWS picks some, as in ROWS="apply plan"
+bench: test-tools build ## Measure a release build against its targets; ROWS picks some, as in ROWS="apply plan"
 	@scripts/install-tools.sh tofu
 	cargo build --locked --release --bin kfs
 	KFS_BIN=$(TARGET)/release/kfs $(SANDBOX) bench $(ROWS)
 
-lint: need-cargo ## Check formatting, and lint the Rust, shell, Lua and workflows
-	@scripts/install-tools.sh shellcheck actionlint luacheck lua-language-server
+lint: need-cargo ## Check formatting, and lint the Rust, shell, Lua, JavaScript and workflows
+	@scripts/install-tools.sh shellcheck actionlint luacheck lua-language-server node npm iam-simulate eslint tsc
 	cargo fmt --all --check
 	PATH="$$PATH:.tools/conda/bin" shellcheck .ci/run scripts/*.sh
 	PATH="$$PATH:$(CURDIR)/.tools/conda/bin" actionlint .github/workflows/*.yaml
 	luacheck --quiet --std none --read-globals obj ipairs -- examples/argocd/health.lua
 	PATH="$$PATH:.tools/conda/bin" lua-language-server --check examples/argocd --checklevel Hint --logpath .tools/log
+	$(NODE_TOOL)/tsc --project e2e/evaluator
+	$(NODE_TOOL)/eslint --config e2e/evaluator/eslint.config.cjs e2e/evaluator
 	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --test terraform -- -D warnings
 
 demo: tools build ## Show kfs at work in the sandbox; KEEP=1 leaves it running in DIR
 	@$(SANDBOX) demo $(if $(filter-out 0,$(KEEP)),--keep "$(DIR)")

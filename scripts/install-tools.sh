@@ -18,6 +18,7 @@ conda_package() {
   kubectl) echo kubernetes-client=1.34.3 ;;
   etcd) echo etcd=3.4.16 ;;
   helm) echo kubernetes-helm=4.2.0 ;;
+  node | npm) echo nodejs=22 ;;
   shellcheck) echo shellcheck ;;
   actionlint) echo actionlint=1.7.12 ;;
   lua) echo lua=5.4.8 ;;
@@ -57,10 +58,28 @@ install_luacheck() {
   apt-get install -qq --yes --no-install-recommends lua-check >&2
 }
 
+# The evaluator is AGPL-licensed: tests run it, and nothing that is built or released contains it.
+npm_packages() {
+  case $1 in
+  iam-simulate) echo @cloud-copilot/{iam-simulate@0.1.173,iam-data@0.21.202609261,iam-policy@0.1.109,iam-utils@0.1.82} ;;
+  eslint) echo eslint@9.39.1 @eslint/js@9.39.1 ;;
+  tsc) echo typescript@5.9.3 @types/node@20.9.5 ;;
+  esac
+}
+
+install_from_npm() {
+  echo "Installing $* into .tools/npm" >&2
+  npm install --prefix "$tools/npm" --save-exact --ignore-scripts --no-audit --no-fund --loglevel error "$@" >&2
+}
+
 packages=()
+modules=()
 for tool in "$@"; do
+  for module in $(npm_packages "$tool"); do
+    [[ -d $tools/npm/node_modules/${module%@*} ]] || modules+=("$module")
+  done
   # OpenTofu's AWS provider is a plugin, and so never on PATH.
-  if have "$tool" && [[ $tool != tofu || -d $tools/conda/plugins ]]; then
+  if [[ -n $(npm_packages "$tool") ]] || { have "$tool" && [[ $tool != tofu || -d $tools/conda/plugins ]]; }; then
     continue
   elif [[ $tool == moto_server ]]; then
     install_moto
@@ -74,3 +93,4 @@ for tool in "$@"; do
   fi
 done
 [[ -z ${packages[*]-} ]] || install_from_conda_forge "${packages[@]}"
+[[ -z ${modules[*]-} ]] || install_from_npm "${modules[@]}"

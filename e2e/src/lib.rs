@@ -14,6 +14,7 @@ pub mod karpenter;
 pub mod kubelet;
 mod moto;
 mod node;
+pub mod permissions;
 mod pki;
 pub mod port;
 pub mod process;

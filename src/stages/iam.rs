@@ -7,11 +7,11 @@ use super::fleet::Fleet;
 use super::goal::Goal;
 use super::pass::Pass;
 use super::{Stage, workloads};
-use crate::aws::{account, role};
+use crate::aws::{account, managed_policy, role};
 use crate::cluster::aws_auth::Joins;
 use crate::desired::facts::name_in;
 use crate::desired::roles::{self, Role};
-use crate::desired::{classes, controller_policy};
+use crate::desired::{bootstrap, classes, controller_policy};
 use crate::plan::{Problem, Result};
 
 /// Which roles can be relied on.
@@ -50,6 +50,7 @@ pub async fn run(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Outcome {
     };
     let pod_execution = pass.check(pod_execution.await).is_some();
     let joined = pass.check(let_nodes_join(pass, goal, &in_use).await).is_some();
+    let admitted = pass.check(check_admitted(pass, goal, &in_use).await).is_some();
     let controller = !roles.controller.owned || controller(pass, goal).await;
     if roles.any_owned() {
         let spot = async { pass.write_aws(account::diff_spot_role(account::has_spot_role(pass.aws()).await?)).await };
@@ -64,7 +65,7 @@ pub async fn run(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Outcome {
             ensure(pass, goal, &role).await.map_err(|problem| problem.at(crate::desired::workloads::path(workload))),
         );
     }
-    Outcome { controller, pod_execution, nodes: joined && controller }
+    Outcome { controller, pod_execution, nodes: joined && admitted && controller }
 }
 
 /// The names of the roles that the spec has the stack own.
@@ -140,6 +141,26 @@ async fn let_nodes_join(pass: Pass<'_>, goal: &Goal, in_use: &BTreeMap<String, N
     Ok(())
 }
 
+/// Under bootstrap's boundary, Karpenter could launch no node with a role that is not allow-listed.
+async fn check_admitted(pass: Pass<'_>, goal: &Goal, in_use: &BTreeMap<String, NodeRole>) -> Result<()> {
+    let own = goal.cluster.role_arn(&goal.names.node_role());
+    let is_bounded = goal.roles.controller.owned && pass.spec().iam.permissions_boundary_arn.is_none();
+    if !is_bounded || in_use.keys().all(|arn| *arn == own) {
+        return Ok(());
+    }
+    let Some(boundary) = managed_policy::observe(pass.aws(), &bootstrap::boundary_arn(&goal.cluster)).await? else {
+        return Ok(());
+    };
+    let admitted = bootstrap::resources_in(&boundary.document);
+    in_use.keys().find(|arn| !admitted.contains(arn.as_str())).map_or(Ok(()), |arn| {
+        Err(Problem::stalled(
+            "RoleNotAllowed",
+            format!("the permissions boundary keeps Karpenter from giving {arn} to nodes"),
+            format!("run `kfs bootstrap --cluster {} --allow-node-role {arn}`", goal.cluster.name),
+        ))
+    })
+}
+
 async fn controller(pass: Pass<'_>, goal: &Goal) -> bool {
     let Goal { cluster, install, .. } = goal;
     let has_provider = pass.stage(Stage::Cluster).check(check_oidc_provider(pass, goal).await).is_some();
@@ -167,7 +188,7 @@ async fn check_oidc_provider(pass: Pass<'_>, goal: &Goal) -> Result<()> {
 async fn ensure(pass: Pass<'_>, goal: &Goal, wanted: &Role) -> Result<()> {
     let live = role::observe(pass.aws(), &wanted.name).await?;
     let supplied = pass.spec().iam.permissions_boundary_arn.clone();
-    let arn = supplied.clone().unwrap_or_else(|| goal.cluster.iam_arn(&format!("policy/{}", goal.names.boundary())));
+    let arn = supplied.clone().unwrap_or_else(|| bootstrap::boundary_arn(&goal.cluster));
     // IAM keeps a policy from being deleted while it is a boundary, which saves asking.
     let in_place = live.as_ref().is_some_and(|live| live.head.boundary.as_ref() == Some(&arn));
     let exists = in_place || account::policy_exists(pass.aws(), &arn).await?;

@@ -60,6 +60,11 @@ impl Call {
         format!("{}:{}", self.service, self.action)
     }
 
+    /// A text parameter, empty when absent.
+    pub fn text(&self, name: &str) -> &str {
+        self.params[name].as_str().unwrap_or_default()
+    }
+
     pub fn succeeded(&self) -> bool {
         self.status < 300
     }

@@ -45,7 +45,8 @@ impl Scenario {
         path
     }
 
-    fn run(&self, program: &str, arguments: &str) -> Run {
+    /// `program` is one of the sandbox's, or a whole path.
+    pub fn run(&self, program: &str, arguments: &str) -> Run {
         let mut command = self.program(program, self.env());
         command.args(arguments.split_whitespace());
         Run {

@@ -1,5 +1,6 @@
 //! What scenarios are written with. Its methods panic rather than return errors, and a scenario that panics
-//! prints the stacks' status and the operator's log, and keeps its folder.
+//! prints the stacks' status and the operator's log, and keeps its folder. At its end, each scenario checks
+//! that the operator's role allows every AWS call that the operator made.
 
 mod command;
 mod helm_karpenter;
@@ -7,6 +8,7 @@ mod install;
 mod nodes;
 mod objects;
 mod operator;
+mod roles;
 mod stack;
 mod wait;
 mod writes;
@@ -30,6 +32,8 @@ use crate::{Options, Sandbox};
 pub struct Scenario {
     operators: Mutex<Vec<Arc<Operator>>>,
     kinds: objects::Kinds,
+    /// Off for the demo, which should need no policy evaluator.
+    checks_permissions: bool,
     sandbox: Sandbox,
 }
 
@@ -46,10 +50,9 @@ impl Scenario {
     }
 
     pub async fn without_operator(options: Options) -> Self {
-        Sandbox::start(options)
-            .await
-            .must("start the sandbox")
-            .into()
+        let mut scenario = Self::from(Sandbox::start(options).await.must("start the sandbox"));
+        scenario.checks_permissions = true;
+        scenario
     }
 
     /// The first replica.
@@ -104,6 +107,7 @@ impl From<Sandbox> for Scenario {
         Self {
             operators: Mutex::default(),
             kinds: objects::Kinds::default(),
+            checks_permissions: false,
             sandbox,
         }
     }
@@ -119,7 +123,13 @@ impl Deref for Scenario {
 
 impl Drop for Scenario {
     fn drop(&mut self) {
-        if std::thread::panicking() {
+        let is_due = self.checks_permissions && !std::thread::panicking();
+        let verdict = if is_due {
+            self.check_operator_permissions()
+        } else {
+            Ok(())
+        };
+        if std::thread::panicking() || verdict.is_err() {
             self.print_post_mortem();
             self.sandbox.folder.keep();
         }
@@ -127,6 +137,7 @@ impl Drop for Scenario {
         for operator in self.operators() {
             operator.kill();
         }
+        verdict.must("confirm the operator's permissions");
     }
 }
 

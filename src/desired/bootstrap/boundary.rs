@@ -143,3 +143,31 @@ fn too_powerful(kind: Grant, arn: &str, action: &str) -> Problem {
         "use a narrower policy, or make the role that needs it yourself",
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn leaves_room_for_an_allow_list_beside_the_longest_names() {
+        let cluster = Cluster {
+            name: "c".repeat(100),
+            partition: "aws-cn".into(),
+            region: "cn-northwest-1".into(),
+            account: "123456789012".into(),
+            ..Cluster::default()
+        };
+        let size = document(&cluster, &Grants::default(), &BTreeMap::new()).unwrap().to_string().len();
+        assert!(size < MOST_CHARACTERS - 900, "{size}");
+    }
+
+    #[test]
+    fn admits_whole_services_but_no_power_over_identities() {
+        let actions = json!({"Action": ["EC2:RunInstances", "iam:ListRoles", "sts:AssumeRole"]});
+        assert_eq!(admissible(&actions).unwrap(), ["ec2:*", "iam:ListRoles", "sts:AssumeRole"]);
+        for action in ["*", "*:*", "i?m:GetRole", "IAM:putrolepolicy", "iam:*Role", "organizations:LeaveOrganization"] {
+            assert_eq!(admissible(&json!({"Action": action})), Err(action.into()));
+        }
+        assert!(admissible(&json!({"NotAction": "iam:*"})).is_err());
+    }
+}

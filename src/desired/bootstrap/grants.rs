@@ -92,3 +92,28 @@ fn is_name(text: &str, punctuation: &str) -> bool {
         && !text.ends_with('/')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_names_exactly_one_thing() {
+        let cluster =
+            Cluster { partition: "aws".into(), region: "r".into(), account: "1".into(), ..Cluster::default() };
+        for (kind, given, arn) in [
+            (Grant::Policy, "arn:aws:iam::aws:policy/a/b", "arn:aws:iam::aws:policy/a/b"),
+            (Grant::NodeRole, "arn:aws:iam::1:role/a", "arn:aws:iam::1:role/a"),
+            (Grant::Queue, "a", "arn:aws:sqs:r:1:a"),
+            (Grant::ChartRepository, "oci://2.dkr.ecr.s.amazonaws.com/a/b", "arn:aws:ecr:s:2:repository/a/b"),
+        ] {
+            assert_eq!(kind.arn(&cluster, given).as_deref(), Ok(arn));
+            assert_eq!(kind.arn(&cluster, arn).as_deref(), Ok(arn));
+            for more in ["*", "?", "${aws:userid}", "\"", " ", "/"] {
+                assert!(kind.arn(&cluster, &format!("{given}{more}")).is_err(), "{given}{more}");
+            }
+        }
+        assert!(Grant::NodeRole.arn(&cluster, "arn:aws:iam::2:role/a").is_err());
+        assert!(Grant::ChartRepository.arn(&cluster, "oci://public.ecr.aws/karpenter/karpenter").is_err());
+    }
+}

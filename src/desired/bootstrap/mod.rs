@@ -140,6 +140,11 @@ pub fn boundary_arn(cluster: &Cluster) -> String {
     cluster.iam_arn(&format!("policy/{}", Names::of(cluster).boundary()))
 }
 
+/// Every resource that a policy's statements name.
+pub fn resources_in(document: &Value) -> BTreeSet<&str> {
+    statements(document).iter().flat_map(|statement| one_or_more(&statement["Resource"])).map(text).collect()
+}
+
 fn operator_pods(namespace: &str) -> Selector {
     Selector { namespace: namespace.into(), labels: [(NAME_LABEL.into(), OPERATOR.into())].into() }
 }

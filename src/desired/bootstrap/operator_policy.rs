@@ -54,7 +54,8 @@ fn eks_arn(cluster: &Cluster, kind: &str, rest: &str) -> String {
 
 fn eks(cluster: &Cluster) -> Vec<Value> {
     let this = eks_arn(cluster, "cluster", "");
-    let parts = ["access-entry", "addon", "fargateprofile"].map(|kind| eks_arn(cluster, kind, "/*"));
+    let parts =
+        ["access-entry", "addon", "fargateprofile", "podidentityassociation"].map(|kind| eks_arn(cluster, kind, "/*"));
     let mut own =
         ["coredns", "kube-proxy", "vpc-cni"].map(|name| eks_arn(cluster, "addon", &format!("/{name}/*"))).to_vec();
     own.push(eks_arn(cluster, "fargateprofile", &format!("/{}*", Names::of(cluster).prefix())));
@@ -150,7 +151,12 @@ fn iam(cluster: &Cluster, grants: &Grants) -> Vec<Value> {
         attach("AttachAllowedPolicies", json!([node, workloads]), grants.of(Grant::Policy)),
         attach("AttachControllerPolicies", json!(controller), grants.of(Grant::ControllerPolicy)),
         always("ReadAndTagOwnRoles", &read_and_tag, json!(own)),
-        always("FindInIam", &["iam:GetPolicy", "iam:GetRole", "iam:ListInstanceProfiles"], json!("*")),
+        always(
+            "FindInIam",
+            &["iam:GetInstanceProfile", "iam:GetPolicy", "iam:GetRole", "iam:ListInstanceProfiles"],
+            json!("*"),
+        ),
+        always("ReadBoundary", &["iam:GetPolicyVersion"], json!(boundary_arn(cluster))),
         always("ReadOidcProvider", &["iam:GetOpenIDConnectProvider"], json!(cluster.oidc_provider_arn())),
         always(
             "SweepKarpentersProfiles",

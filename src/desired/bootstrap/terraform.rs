@@ -116,3 +116,16 @@ fn literal(value: &Value) -> String {
         scalar => scalar.to_string().replace("${", r"\u0024{").replace("%{", r"\u0025{"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_starts_no_template() {
+        let document = json!({"${key}": ["$${a} %{b} \"c\"\n"]});
+        let hcl = literal(&document);
+        assert!(!hcl.contains("${") && !hcl.contains("%{"), "{hcl}");
+        assert_eq!(serde_json::from_str::<Value>(&hcl).unwrap(), document);
+    }
+}

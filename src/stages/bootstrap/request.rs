@@ -7,7 +7,9 @@ use serde_json::Value;
 use super::{is_ours, is_working, profiles};
 use crate::api::StringMap;
 use crate::aws::{self, Aws, managed_policy, role};
-use crate::desired::bootstrap::{DEFAULT_NAMESPACE, Grant, Grants, Settings, Wanted, selector, trusted_namespace};
+use crate::desired::bootstrap::{
+    DEFAULT_NAMESPACE, Grant, Grants, Settings, Wanted, resources_in, selector, trusted_namespace,
+};
 use crate::desired::facts::Cluster;
 use crate::desired::names::Names;
 use crate::desired::profiles::Selector;
@@ -64,7 +66,9 @@ pub async fn resolve(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<
             documents.insert(arn.clone(), document(aws, kind.flag(), &arn).await?);
         }
     }
-    Wanted::of(cluster, settings, &documents)
+    let wanted = Wanted::of(cluster, settings, &documents)?;
+    check_karpenter_keeps_access(aws, &wanted).await?;
+    Ok(wanted)
 }
 
 async fn earlier_settings(aws: &Aws, cluster: &Cluster) -> Result<Settings> {
@@ -112,14 +116,34 @@ async fn check_attached(aws: &Aws, cluster: &Cluster, grants: &Grants) -> Result
         let allowed = grants.of(kind);
         let mut attached = live.into_iter().flat_map(|live| live.managed_policies);
         if let Some(arn) = attached.find(|arn| !standard.contains(arn) && !allowed.contains(arn)) {
-            return Err(Problem::stalled(
-                "PolicyInUse",
-                format!("role {name} has the policy {arn}, which the boundary would not admit"),
-                format!("keep it with `{} {arn}`, or first take it out of the stack", kind.flag()),
-            ));
+            return Err(still_needed(&format!("role {name} has the policy {arn}"), kind, &arn));
         }
     }
     Ok(())
+}
+
+/// Refuses to cut a running Karpenter off from a node role or a queue.
+async fn check_karpenter_keeps_access(aws: &Aws, wanted: &Wanted) -> Result<()> {
+    let controller = role::observe(aws, &Names::of(&wanted.cluster).controller_role()).await?;
+    let boundary = managed_policy::observe(aws, &wanted.boundary.arn).await?;
+    let Some((policy, boundary)) = controller.and_then(|live| live.inline_policy).zip(boundary) else { return Ok(()) };
+    let in_use = &resources_in(&policy) & &resources_in(&boundary.document);
+    for arn in in_use.difference(&resources_in(&wanted.boundary.document)) {
+        if let Some(kind) =
+            [Grant::NodeRole, Grant::Queue].into_iter().find(|kind| kind.arn(&wanted.cluster, arn).is_ok())
+        {
+            return Err(still_needed(&format!("Karpenter uses {arn}"), kind, arn));
+        }
+    }
+    Ok(())
+}
+
+fn still_needed(how: &str, kind: Grant, arn: &str) -> Problem {
+    Problem::stalled(
+        "StillInUse",
+        format!("{how}, which the boundary would not admit"),
+        format!("keep it with `{} {arn}`, or first take it out of the stack and finish any rollout", kind.flag()),
+    )
 }
 
 async fn document(aws: &Aws, flag: &str, arn: &str) -> Result<Value> {
