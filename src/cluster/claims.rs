@@ -55,15 +55,15 @@ impl NodeClaim {
     /// `None` for a claim of another provider, such as EKS Auto Mode.
     pub fn summary(&self) -> Option<Claim> {
         let class = &self.spec.node_class_ref;
-        let drifted =
-            self.status.conditions.iter().find(|condition| condition.r#type == "Drifted" && condition.status == "True");
+        let condition = |kind: &str| self.status.conditions.iter().find(|c| c.r#type == kind && c.status == "True");
         (class.group == NODE_CLASS.group()).then(|| Claim {
             name: self.metadata.name.clone().unwrap_or_default(),
             pool: self.metadata.labels.as_ref().and_then(|labels| labels.get(POOL_LABEL)).cloned().unwrap_or_default(),
             class: class.name.clone(),
             node: self.status.node_name.clone(),
             created: self.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
-            drift: drifted.map(|condition| condition.reason.clone()),
+            drift: condition("Drifted").map(|condition| condition.reason.clone()),
+            chosen: condition("DisruptionReason").is_some(),
             deleting: self.metadata.deletion_timestamp.is_some(),
         })
     }

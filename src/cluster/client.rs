@@ -112,6 +112,14 @@ impl Kube {
         unless_missing(self.send(request).await).map_err(|error| problem(&format!("read {key}"), &error))
     }
 
+    /// Reads only the metadata.
+    pub async fn resource_version(&self, key: &Key) -> Result<Option<String>> {
+        let request = url(key.kind, key.namespace.as_deref()).get_metadata(&key.name, &GetParams::default());
+        let live = unless_missing(self.send::<Object>(request).await)
+            .map_err(|error| problem(&format!("read {key}"), &error))?;
+        Ok(live.map(|live| live.resource_version().into()))
+    }
+
     /// A kind whose CRD is missing has no objects.
     pub async fn list(&self, query: Query) -> Result<Vec<Object>> {
         self.collect(query, Some).await

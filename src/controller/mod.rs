@@ -167,6 +167,14 @@ impl Controller {
         // What is written to a settled stack whose spec has not changed, someone else has broken.
         let repairing = status::is_true(&before, "Ready") && before.observed_generation == stack.generation();
         self.metrics.changes(&report.done, repairing);
+        // Losing a race for an object is mended by the next pass, and should not cost the stack its Ready.
+        if repairing
+            && !report.problems.is_empty()
+            && report.problems.iter().all(|(_, problem)| problem.reason == "Outdated")
+        {
+            self.events.publish(stack, report, repairing, &before, &before).await;
+            return Ok(before);
+        }
         self.events.publish(stack, report, repairing, &before, &after).await;
         if report.released || after == before || !(status::is_news(&before, &after) || self.schedule.may_write_counts())
         {

@@ -33,25 +33,29 @@ pub fn retag(live: &StringMap, wanted: &StringMap) -> Retag {
 
 /// Holds the user's tags to the strictest service's rules, which are IAM's.
 pub fn check(user: &StringMap) -> Result<()> {
+    user.iter().try_for_each(|(key, value)| check_one(key, value, user))
+}
+
+/// The tags that pass [`check`], so that one mistake does not stop everything that carries tags.
+pub fn valid(user: &StringMap) -> StringMap {
+    user.clone().into_iter().filter(|(key, value)| check_one(key, value, user).is_ok()).collect()
+}
+
+fn check_one(key: &str, value: &str, all: &StringMap) -> Result<()> {
     let allowed = |text: &str| text.chars().all(|c| c.is_alphanumeric() || " _.:/=+-@".contains(c));
-    for (key, value) in user {
-        let refuse = |cause, fix| Err(Problem::invalid(format!("spec.tags[{key}]"), cause, fix));
-        let lower = key.to_lowercase();
-        if lower.starts_with("aws:") || lower.starts_with("karpenterfargate.dev/") {
-            return refuse("the prefixes aws: and karpenterfargate.dev/ are reserved", "use another key");
-        }
-        if !(1..=128).contains(&key.chars().count()) || value.chars().count() > 256 {
-            return refuse("AWS allows keys of 1 to 128 characters and values of up to 256", "change its length");
-        }
-        if !allowed(key) || !allowed(value) {
-            return refuse(
-                "AWS allows only letters, digits, spaces and _.:/=+-@ in tags",
-                "remove the other characters",
-            );
-        }
-        if user.keys().any(|other| other != key && other.to_lowercase() == lower) {
-            return refuse("another key differs only in case, which IAM refuses", "keep one of them");
-        }
+    let refuse = |cause, fix| Err(Problem::invalid(format!("spec.tags[{key}]"), cause, fix));
+    let lower = key.to_lowercase();
+    if lower.starts_with("aws:") || lower.starts_with("karpenterfargate.dev/") {
+        return refuse("the prefixes aws: and karpenterfargate.dev/ are reserved", "use another key");
+    }
+    if !(1..=128).contains(&key.chars().count()) || value.chars().count() > 256 {
+        return refuse("AWS allows keys of 1 to 128 characters and values of up to 256", "change its length");
+    }
+    if !allowed(key) || !allowed(value) {
+        return refuse("AWS allows only letters, digits, spaces and _.:/=+-@ in tags", "remove the other characters");
+    }
+    if all.keys().any(|other| other != key && other.to_lowercase() == lower) {
+        return refuse("another key differs only in case, which IAM refuses", "keep one of them");
     }
     Ok(())
 }

@@ -11,6 +11,8 @@ pub struct Claim {
     pub created: Timestamp,
     /// Karpenter's reason, if it has marked the claim Drifted.
     pub drift: Option<String>,
+    /// Karpenter has picked it to go, and may still be starting its replacement.
+    pub chosen: bool,
     pub deleting: bool,
 }
 

@@ -5,14 +5,16 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use super::goal::Goal;
+use super::memory::lock;
 use super::pass::Pass;
 use crate::api::marks;
 use crate::cluster::{Object, Write, apply};
 use crate::desired::Manifest;
 use crate::desired::karpenter::Release;
-use crate::desired::kinds::{NODE_CLAIM, NODE_CLASS, NODE_POOL};
+use crate::desired::kinds::{CRD, Key, Kind, NODE_CLAIM, NODE_CLASS, NODE_POOL};
 use crate::desired::node_fields::spec_schema;
 use crate::desired::versions::Version;
+use crate::plan::fields::text;
 use crate::plan::{Result, Step};
 
 pub struct Crds {
@@ -22,12 +24,28 @@ pub struct Crds {
     pub established: bool,
 }
 
+/// The CRDs are by far the largest objects of a pass, so once found right they are compared again
+/// only when one of them, or what they are compared with, has changed.
 pub async fn diff(pass: Pass<'_>, goal: &Goal, release: &Release) -> Result<Crds> {
+    let keys: Vec<Key> = release.crds.iter().map(|crd| CRD.named(text(&crd["metadata"]["name"]))).collect();
+    let versions = try_join_all(keys.iter().map(|key| pass.kube().resource_version(key))).await?;
+    let basis = format!("{:?}", (versions, release.version, &release.source, pass.owner(), goal.cluster.auto_mode));
+    if *lock(&pass.env().settled_crds) == basis {
+        return Ok(Crds { steps: Vec::new(), established: true });
+    }
+    let crds = compare(pass, goal, release).await?;
+    if crds.established && crds.steps.is_empty() {
+        *lock(&pass.env().settled_crds) = basis;
+    }
+    Ok(crds)
+}
+
+async fn compare(pass: Pass<'_>, goal: &Goal, release: &Release) -> Result<Crds> {
     let manifests = release.crd_manifests();
     let lives = try_join_all(manifests.iter().map(|manifest| pass.kube().get(&manifest.key))).await?;
     let mut crds = Crds { steps: Vec::new(), established: true };
     for (manifest, live) in manifests.into_iter().zip(&lives) {
-        let is = |kinds: &[crate::desired::kinds::Kind]| kinds.iter().any(|kind| kind.crd_name() == manifest.key.name);
+        let is = |kinds: &[Kind]| kinds.iter().any(|kind| kind.crd_name() == manifest.key.name);
         let essential = is(&[NODE_POOL, NODE_CLAIM, NODE_CLASS]);
         let serving =
             live.as_ref().is_some_and(|live| !live.is_deleting() && live.condition("Established")["status"] == "True");

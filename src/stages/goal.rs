@@ -39,7 +39,7 @@ impl Goal {
     /// Fails only on what leaves nothing to work with. Lesser problems stay with what they block.
     pub(super) async fn resolve(pass: Pass<'_>, fleet: &Fleet, core_dns: Placement) -> Result<Self> {
         let spec = pass.spec();
-        tags::check(&spec.tags)?;
+        pass.check(tags::check(&spec.tags));
         let cluster = connected_cluster(pass).await?;
         let (network, install) =
             futures::join!(aws::network::observe(pass.aws(), &cluster.vpc_id), Install::find(pass));
@@ -78,7 +78,7 @@ impl Goal {
         let (classes, pools) = (classes.collect(), pools.collect());
         Ok(Self {
             names: Names::of(&cluster),
-            tags: tags::of_stack(pass.owner().stack, &spec.tags),
+            tags: tags::of_stack(pass.owner().stack, &tags::valid(&spec.tags)),
             queue: interruption::queue(&spec.interruption, &cluster),
             cluster,
             network,

@@ -20,6 +20,8 @@ pub struct Env {
     /// The chart of a stack that names none.
     pub default_chart: String,
     pub(super) releases: Mutex<Releases>,
+    /// What Karpenter's CRDs were last found to be right for.
+    pub(super) settled_crds: Mutex<String>,
     pub(super) attempts: Attempts,
     pub(super) examined: Mutex<Examined>,
 }
@@ -36,6 +38,7 @@ impl Env {
             releases: Mutex::default(),
             attempts: Attempts::default(),
             examined: Mutex::default(),
+            settled_crds: Mutex::default(),
         })
     }
 }

@@ -14,8 +14,8 @@ use crate::cluster::apply::{self, Owner};
 use crate::cluster::ledger::Ledger;
 use crate::cluster::{self, Kube, Object, Write};
 use crate::desired::Manifest;
-use crate::desired::kinds::{Key, NAMESPACE};
-use crate::plan::{Change, Claim, Problem, Result, Step};
+use crate::desired::kinds::{CRD, Key, NAMESPACE};
+use crate::plan::{Change, Claim, Problem, Result, Step, Verb};
 
 /// How long a new role may take to become known to other services.
 const PROPAGATION: Duration = Duration::from_secs(120);
@@ -214,7 +214,10 @@ impl<'a> Pass<'a> {
         for step in steps {
             let change = step.change.clone();
             stored = self.keep_books(step).await?;
-            self.record(change);
+            // After a hold, the next apply only renews kfs's own marks. A CRD's fields are never listed.
+            if change.verb != Verb::Update || !change.fields.is_empty() || change.kind == CRD.name {
+                self.record(change);
+            }
         }
         Ok(stored)
     }

@@ -117,7 +117,7 @@ async fn rollout_status(pass: Pass<'_>, listed: &Listed<'_>, claims: &[&Claim]) 
     let (id, state, message) = match running {
         Some(running) => {
             pass.report(|report| report.poll = true);
-            let obstacle = pass.check(retirement::obstacle(pass, listed.live?, running).await).flatten();
+            let obstacle = pass.check(retirement::obstacle(pass, listed.live?).await).flatten();
             (
                 running.id.clone(),
                 if obstacle.is_some() { RolloutState::Blocked } else { RolloutState::Rolling },

@@ -4,7 +4,7 @@
 //! and its nodes are marked drifted, so that Karpenter starts replacements in other pools first and
 //! honours budgets and PDBs.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::fleet::{Fleet, counts, record_of};
@@ -74,7 +74,7 @@ async fn retire(pass: Pass<'_>, pool: &Object, fleet: &Fleet) -> Result<()> {
             pass.write([apply::removal(key, pool.uid()).costing(Impact::DeletesNodes)]).await.map(|_| None)
         }
         Some(_) if is_static(pool) => shrink(pass, pool, fleet).await,
-        Some(running) => obstacle(pass, pool, running).await,
+        Some(_) => obstacle(pass, pool).await,
     };
     let message = pass.check(progress).flatten().map(|why| {
         format!(
@@ -142,10 +142,12 @@ async fn shrink(pass: Pass<'_>, pool: &Object, fleet: &Fleet) -> Result<Option<S
     Ok(None)
 }
 
-/// Karpenter's own words for why it has left this pool's nodes alone since the rollout started.
-pub async fn obstacle(pass: Pass<'_>, pool: &Object, running: &Running) -> Result<Option<String>> {
+/// Karpenter's own words for why it is leaving this pool's drifted nodes alone.
+pub async fn obstacle(pass: Pass<'_>, pool: &Object) -> Result<Option<String>> {
+    // Karpenter repeats an event only every few minutes, so the latest may be older than the rollout.
+    const STILL_TRUE: SignedDuration = SignedDuration::from_mins(5);
     let claims = pass.claims_of(pool.name());
-    if claims.iter().any(|claim| claim.deleting) {
+    if claims.iter().any(|claim| claim.deleting || claim.chosen) {
         return Ok(None);
     }
     let query = Query::all(EVENT).within("default").fields("reason=DisruptionBlocked,involvedObject.kind=NodeClaim");
@@ -154,7 +156,7 @@ pub async fn obstacle(pass: Pass<'_>, pool: &Object, running: &Running) -> Resul
         let claim =
             claims.iter().find(|claim| claim.drift.is_some() && event["involvedObject"]["name"] == claim.name)?;
         let message = text(&event["message"]);
-        (seen >= running.started && rollout::is_obstacle(message))
+        (Timestamp::now().duration_since(seen) < STILL_TRUE && rollout::is_obstacle(message))
             .then(|| (seen, format!("Karpenter cannot remove {}: {message}", claim.name)))
     };
     Ok(pass.kube().collect(query, ours).await?.into_iter().max().map(|(_, why)| why))

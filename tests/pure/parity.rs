@@ -1,0 +1,216 @@
+//! Holds what kfs builds against what upstream ships, for each known version. Every difference is
+//! named, and a named difference that no longer exists fails too.
+//!
+//! `KFS_UPSTREAM_DATA` names a folder with `<version>/aws.json` and `<version>/rendered.yaml`.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::PathBuf;
+
+use kfs::desired::karpenter::{Identity, Install};
+use kfs::desired::versions::{KNOWN, Version};
+use kfs::desired::{controller_policy, interruption, roles};
+use kfs::plan::fields::{self, items, text};
+use kfs::plan::policy;
+use serde_json::{Value, json};
+
+use crate::fixtures::{demo, spec};
+
+const QUEUE: &str = "arn:aws:sqs:us-east-1:123456789012:demo";
+
+struct Upstream {
+    version: Version,
+    aws: Value,
+    objects: Vec<Value>,
+}
+
+fn upstream(test: &str) -> Vec<Upstream> {
+    let Some(folder) = std::env::var_os("KFS_UPSTREAM_DATA").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+    else {
+        // Past the test harness's capture, so that it is seen.
+        writeln!(std::io::stderr(), "parity of {test} skipped: KFS_UPSTREAM_DATA is not set").unwrap();
+        return Vec::new();
+    };
+    let load = |(version, _): (Version, _)| {
+        let read = |file: &str| std::fs::read_to_string(folder.join(version.to_string()).join(file)).unwrap();
+        let (aws, objects) =
+            (serde_json::from_str(&read("aws.json")), serde_saphyr::from_multiple(&read("rendered.yaml")));
+        Upstream { version, aws: aws.unwrap(), objects: objects.unwrap() }
+    };
+    KNOWN.map(load).into()
+}
+
+impl Upstream {
+    fn object(&self, kind: &str) -> &Value {
+        self.objects.iter().find(|object| object["kind"] == kind).unwrap()
+    }
+
+    /// Ours, with the settings with which upstream's chart was rendered.
+    fn ours(&self) -> Vec<Value> {
+        let install = Install {
+            spec: &spec(json!({"karpenter": {"resources": {"memory": "1Gi"}}})).karpenter,
+            cluster: &demo(),
+            identity: &Identity::new("karpenter"),
+            version: self.version,
+            image: text(&self.object("Deployment")["spec"]["template"]["spec"]["containers"][0]["image"]).into(),
+            role_arn: "arn:aws:iam::123456789012:role/demo-karpenter",
+            queue_name: Some("demo"),
+        };
+        install.manifests().iter().map(|manifest| manifest.document("default")).collect()
+    }
+}
+
+fn each(value: &Value) -> Vec<&Value> {
+    value.as_array().map_or(vec![value], |items| items.iter().collect())
+}
+
+/// One line for each action on each resource, with its effect, principal and condition.
+fn grants(statements: &Value) -> BTreeSet<String> {
+    let mut lines = BTreeSet::new();
+    for statement in items(&policy::normalize(&json!({"Statement": statements}))["Statement"]) {
+        let Value::Object(fields) = statement else { panic!("{statement}") };
+        let known = ["Sid", "Effect", "Principal", "Action", "Resource", "Condition"];
+        assert!(fields.keys().all(|key| known.contains(&key.as_str())), "{statement}");
+        for action in each(&statement["Action"]) {
+            let (effect, principal, condition) =
+                (&statement["Effect"], &statement["Principal"], &statement["Condition"]);
+            let line = |resource| format!("{} {effect} {principal} {resource} {condition}", text(action));
+            lines.extend(each(&statement["Resource"]).into_iter().map(line));
+        }
+    }
+    assert!(!lines.is_empty());
+    lines
+}
+
+#[test]
+fn iam() {
+    for Upstream { version, aws, .. } in upstream("IAM") {
+        let ours =
+            controller_policy::policy(&demo(), version, &[demo().role_arn("KarpenterNodeRole-demo")], Some(QUEUE));
+        let (ours, theirs) = (grants(&ours["Statement"]), grants(&aws["controllerStatements"]));
+        let differing: BTreeSet<_> =
+            ours.symmetric_difference(&theirs).map(|line| line.split(' ').next().unwrap()).collect();
+        // 1.12 gets these two as upstream corrected them in 1.13: the first by a condition, since it
+        // takes no resource, and the second only in the cluster's region.
+        let deliberate = ["arc-zonal-shift:GetManagedResource", "ec2:DescribeInstanceStatus"];
+        assert_eq!(differing, deliberate.into_iter().filter(|_| version.minor == 12).collect(), "{version}");
+
+        let theirs: BTreeSet<String> = serde_json::from_value(aws["nodeRolePolicyArns"].clone()).unwrap();
+        assert_eq!(roles::node(&demo(), &[]).managed_policies, theirs, "{version}");
+    }
+}
+
+/// The one difference: a rule for each source where upstream has one for each type.
+#[test]
+fn events() {
+    let pairs = |pattern: &Value| -> Vec<String> {
+        assert_eq!(pattern.as_object().unwrap().len(), 2);
+        items(&pattern["detail-type"]).iter().map(|kind| format!("{} {kind}", pattern["source"])).collect()
+    };
+    for Upstream { version, aws, .. } in upstream("events") {
+        let ours: BTreeSet<_> =
+            interruption::rules(&demo(), version, QUEUE).iter().flat_map(|rule| pairs(&rule.pattern)).collect();
+        assert_eq!(ours, items(&aws["eventPatterns"]).iter().flat_map(pairs).collect(), "{version}");
+        let queue = interruption::Queue { name: "demo".into(), arn: QUEUE.into(), owned: true };
+        assert_eq!(grants(&queue.policy()["Statement"]), grants(&aws["queuePolicy"]["Statement"]), "{version}");
+    }
+}
+
+/// One line for each thing that a role allows, and for each binding.
+fn permissions(objects: &[Value]) -> BTreeSet<String> {
+    let mut lines = BTreeSet::new();
+    for object in objects {
+        let of = format!(
+            "{} {}/{}",
+            text(&object["kind"]),
+            text(&object["metadata"]["namespace"]),
+            text(&object["metadata"]["name"])
+        );
+        lines.extend(object.get("roleRef").map(|role| format!("{of}: {role} {}", object["subjects"])));
+        for rule in items(&object["rules"]) {
+            for resource in items(&rule["resources"]) {
+                let line = |verb| format!("{of}: {verb} {} {resource} {}", rule["apiGroups"], rule["resourceNames"]);
+                lines.extend(items(&rule["verbs"]).iter().map(line));
+            }
+        }
+    }
+    lines
+}
+
+#[test]
+fn rbac() {
+    for upstream in upstream("RBAC") {
+        let (ours, theirs) = (permissions(&upstream.ours()), permissions(&upstream.objects));
+        let differing: BTreeSet<_> =
+            ours.symmetric_difference(&theirs).map(|line| line.split(':').next().unwrap()).collect();
+        // Left out: it lets everyone bound to `admin` edit and delete pools, around the stack.
+        assert_eq!(differing, ["ClusterRole /karpenter-admin"].into(), "{}", upstream.version);
+    }
+}
+
+#[test]
+fn deployment_and_its_companions() {
+    const ENV: &str = "spec.template.spec.containers[controller].env";
+    // Upstream writes these out with the values that the controller has anyway.
+    let defaults = [
+        ("BATCH_IDLE_DURATION", "1s"),
+        ("BATCH_MAX_DURATION", "10s"),
+        ("IGNORE_DRA_REQUESTS", "true"),
+        ("LOG_ERROR_OUTPUT_PATHS", "stderr"),
+        ("LOG_LEVEL", "info"),
+        ("LOG_OUTPUT_PATHS", "stdout"),
+        ("MIN_VALUES_POLICY", "Strict"),
+        ("PREFERENCE_POLICY", "Respect"),
+        ("RESERVED_ENIS", "0"),
+        ("VM_MEMORY_OVERHEAD_PERCENT", "0.075"),
+        ("AMI_REFRESH_INTERVAL", "1m"),
+        ("SUBNET_REFRESH_INTERVAL", "1m"),
+    ];
+    let deliberate = [
+        // Fargate has no instance metadata from which to learn the region, and a private VPC no global STS.
+        format!("{ENV}[AWS_REGION].value"),
+        format!("{ENV}[AWS_STS_REGIONAL_ENDPOINTS].value"),
+        // Left over from the webhook that 1.1 removed.
+        format!("{ENV}[KARPENTER_SERVICE].value"),
+        format!("{ENV}[KUBERNETES_MIN_VERSION].value"),
+        // No old pod goes before a new one is ready.
+        "spec.strategy.rollingUpdate.maxSurge".into(),
+        "spec.strategy.rollingUpdate.maxUnavailable".into(),
+        // A new role restarts the pods.
+        "spec.template.metadata.annotations[karpenterfargate.dev/role]".into(),
+        // The API server's own defaults, written out on one side only.
+        "spec.strategy.type".into(),
+        "spec.template.spec.schedulerName".into(),
+        format!("{ENV}[SYSTEM_NAMESPACE].valueFrom.fieldRef.apiVersion"),
+    ];
+    for upstream in upstream("the Deployment") {
+        let (all, version) = (upstream.ours(), upstream.version);
+        let ours = |kind: &str| all.iter().find(|object| object["kind"] == kind).unwrap();
+        let spec_of = |object: &Value| json!({"spec": object["spec"]});
+        let gates = |value: &Value| text(value).split(',').map(String::from).collect::<BTreeSet<_>>();
+        let mut changes = fields::changed(&spec_of(upstream.object("Deployment")), &spec_of(ours("Deployment")));
+        changes.retain(|change| {
+            let is_default = defaults.iter().any(|(name, value)| {
+                change.path == format!("{ENV}[{name}].value") && change.from == *value && change.to.is_null()
+            });
+            let same_gates = change.path.contains("FEATURE_GATES") && gates(&change.from) == gates(&change.to);
+            !(is_default || same_gates || change.path.ends_with("].name"))
+        });
+        assert_eq!(
+            changes.into_iter().map(|change| change.path).collect::<BTreeSet<_>>(),
+            deliberate.clone().into(),
+            "{version}"
+        );
+
+        for kind in ["Service", "PodDisruptionBudget"] {
+            assert_eq!(ours(kind)["spec"], upstream.object(kind)["spec"], "{kind} of {version}");
+        }
+        for pointer in ["/metadata/annotations", "/automountServiceAccountToken"] {
+            assert_eq!(
+                ours("ServiceAccount").pointer(pointer),
+                upstream.object("ServiceAccount").pointer(pointer),
+                "{version}"
+            );
+        }
+    }
+}
