@@ -54,8 +54,9 @@ proptest! {
         let cluster = cluster(&name, "cn-northwest-1");
         let names = Names::of(&cluster);
         for name in [names.controller_role(), names.workload_role(&workload), names.rule("aws.health"), names.queue(), names.profile(99_999, "workloads")] {
-            prop_assert!(name.len() <= 63 && name.starts_with("kfs-"), "{name}");
+            prop_assert!(name.len() <= 64 && name.starts_with("kfs-"), "{name}");
         }
+        prop_assert!(names.profile(99_999, "workloads").len() <= 63, "a profile's name becomes a label value");
         prop_assert!(!names.operator().starts_with(&names.prefix()));
         let node_roles = vec![cluster.role_arn(&"r".repeat(64)); 10];
         let policy = controller_policy::policy(&cluster, NEWEST, &node_roles, Some(&cluster.arn("sqs", &names.queue())));
