@@ -5,9 +5,11 @@ mod bootstrap;
 mod crd;
 mod doctor;
 pub mod files;
+mod import;
 pub mod output;
 mod plan;
 mod run;
+mod status;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -32,6 +34,8 @@ enum Command {
     Bootstrap(Box<bootstrap::Args>),
     Run(run::Args),
     Plan(plan::Args),
+    Status(status::Args),
+    Import(import::Args),
     Approve(approve::Args),
     Doctor(doctor::Args),
     /// Print the KarpenterFargateStack CRD
@@ -55,6 +59,8 @@ pub async fn main() -> ExitCode {
         Command::Bootstrap(args) => Box::pin(bootstrap::run(*args)).await,
         Command::Run(args) => Box::pin(run::run(args)).await,
         Command::Plan(args) => Box::pin(plan::run(args)).await,
+        Command::Status(args) => Box::pin(status::run(args)).await,
+        Command::Import(args) => Box::pin(import::run(args)).await,
         Command::Approve(args) => Box::pin(approve::run(args)).await,
         Command::Doctor(args) => Box::pin(doctor::run(args)).await,
         Command::Crd => crd::run(),
@@ -65,7 +71,7 @@ pub async fn main() -> ExitCode {
         }
     };
     result.unwrap_or_else(|problem| {
-        tell(&format!("error: {problem}"));
+        tell(&format!("error: {}", output::plain(problem)));
         ExitCode::FAILURE
     })
 }

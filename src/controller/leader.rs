@@ -17,8 +17,8 @@ use tokio::time::{sleep, timeout};
 use crate::cluster::{self, Kube};
 use crate::fence::Fence;
 use crate::plan::{Problem, Result};
+use crate::stages::overview::OPERATOR_LEASE as NAME;
 
-const NAME: &str = "kfs-leader";
 /// Others take over once the lease has not changed for this long.
 const LEASE_SECONDS: i32 = 30;
 /// Writing stops this long after a renewal began, which leaves a margin for calls under way.

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::pass::Pass;
 use crate::cluster::{Kube, Object, Query, apply};
+use crate::desired::import::{Controller, check_election};
 use crate::desired::karpenter::{Identity, NAME_LABEL, VERSION_LABEL};
 use crate::desired::kinds::DEPLOYMENT;
 use crate::desired::versions::Version;
@@ -45,6 +46,9 @@ impl Install {
         let identity = deployment.as_ref().map_or(known.clone(), |live| identity_of(live, &known));
         if let Some(live) = &deployment {
             apply::check_owned(&identity.deployment(), live, pass.owner())?;
+            if !live.is_ours() {
+                check_election(Controller { deployment: live, container: controller(live) })?;
+            }
         }
         let serving = deployment
             .as_ref()

@@ -19,6 +19,8 @@ pub struct Env {
     pub aws: Aws,
     /// The chart of a stack that names none.
     pub default_chart: String,
+    /// Whether a preview also runs the checks whose findings the controller puts into its conditions.
+    pub findings_in_preview: bool,
     pub(super) releases: Mutex<Releases>,
     /// What Karpenter's CRDs were last found to be right for.
     pub(super) settled_crds: Mutex<String>,
@@ -35,6 +37,7 @@ impl Env {
             kube: kube?,
             aws: aws?,
             default_chart,
+            findings_in_preview: false,
             releases: Mutex::default(),
             attempts: Attempts::default(),
             examined: Mutex::default(),

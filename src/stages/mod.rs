@@ -17,11 +17,13 @@ pub mod forecast;
 pub mod goal;
 mod holds;
 mod iam;
+pub mod import;
 pub mod install;
 mod interruption;
 mod karpenter;
 mod leftovers;
 mod memory;
+pub mod overview;
 mod pass;
 mod pod_moves;
 mod pools;
@@ -93,7 +95,7 @@ async fn converge(pass: Pass<'_>) -> Result<()> {
         pass.check(Box::pin(leftovers::run(pass, &goal, &fleet)).await);
     }
     // A plan shows changes, and leaves findings to `kfs doctor`.
-    if !pass.even_if_suspended().is_preview() {
+    if !pass.even_if_suspended().is_preview() || pass.env().findings_in_preview {
         Box::pin(doctor::in_pass::run(pass, &goal, &fleet)).await;
     }
     pass.report(|report| report.basis = Some((goal, fleet)));

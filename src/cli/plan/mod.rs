@@ -13,10 +13,9 @@ use super::files::{self, Document};
 use super::output;
 use crate::desired::kinds::{NODE_CLASS, NODE_POOL, STACK};
 use crate::desired::validation;
-use crate::fence::Fence;
 use crate::plan::forecast::{Forecast, Outcome};
 use crate::plan::{Problem, Result, listing};
-use crate::stages::{self, Env};
+use crate::stages;
 
 /// Show what applying a stack would change, and which nodes it would replace
 ///
@@ -72,7 +71,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut forecast = match validation::admit(&stack.object, None) {
         Err(problems) => Forecast::failed(problems),
         Ok(spec) if args.offline => Forecast::failed(validation::check(&spec)),
-        Ok(_) => Box::pin(stages::forecast::run(&Env::connect(Fence::default()).await?, &stack.object)).await?,
+        Ok(_) => Box::pin(stages::forecast::run(&stages::forecast::connect().await?, &stack.object)).await?,
     };
     let result = forecast.outcome();
     let locate =

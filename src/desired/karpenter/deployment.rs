@@ -7,6 +7,8 @@ use super::{Install, settings};
 use crate::api::marks;
 use crate::desired::Manifest;
 
+pub const DEFAULT_CPU: &str = "1";
+pub const DEFAULT_MEMORY: &str = "1700Mi";
 const NON_ROOT: u32 = 65532;
 
 pub(super) fn manifest(install: &Install) -> Manifest {
@@ -62,7 +64,8 @@ fn container(install: &Install) -> Value {
         None => default.into(),
     };
     let resources = &install.spec.resources;
-    let size = json!({"cpu": quantity(&resources.cpu, "1"), "memory": quantity(&resources.memory, "1700Mi")});
+    let size =
+        json!({"cpu": quantity(&resources.cpu, DEFAULT_CPU), "memory": quantity(&resources.memory, DEFAULT_MEMORY)});
     let probe = |path: &str, delay: u32| json!({"httpGet": {"path": path, "port": "http"}, "initialDelaySeconds": delay, "timeoutSeconds": 30});
     json!({
         "name": "controller",

@@ -8,8 +8,9 @@ mod settings;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use deployment::{DEFAULT_CPU, DEFAULT_MEMORY};
 pub use release::{DEFAULT_CHART, Release};
-pub use settings::{check, default_gates};
+pub use settings::{check, default_gates, is_reserved};
 
 use super::Manifest;
 use super::facts::Cluster;

@@ -29,6 +29,10 @@ const RESERVED: [(&str, &str); 13] = [
     ("SYSTEM_NAMESPACE", FIXED),
 ];
 
+pub fn is_reserved(variable: &str) -> bool {
+    RESERVED.iter().any(|(reserved, _)| *reserved == variable)
+}
+
 pub fn default_gates(version: Version) -> BTreeMap<&'static str, bool> {
     let mut gates = BTreeMap::from([
         ("NodeOverlay", false),

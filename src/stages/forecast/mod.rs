@@ -10,15 +10,33 @@ use self::pools::{Nodes, Pools};
 use super::goal::Goal;
 use super::{Env, Mode, Report};
 use crate::api::{StackSpec, marks};
-use crate::cluster::{Object, Query, apply};
+use crate::cluster::{Object, Query, apply, stored_release};
+use crate::desired::karpenter::DEFAULT_CHART;
 use crate::desired::kinds::{CRD, NODE_CLASS, NODE_POOL, STACK};
 use crate::desired::{self, schema, validation};
+use crate::fence::Fence;
 use crate::plan::fields::{items, text};
 use crate::plan::forecast::{Deferred, Forecast, net};
 use crate::plan::{Change, Claim, Problem, Result, Verb, listing};
 
 /// Reasons for waiting that mean that something could not be read.
-const UNREAD: [&str; 2] = ["Retrying", "ChartUnreachable"];
+pub(super) const UNREAD: [&str; 2] = ["Retrying", "ChartUnreachable"];
+
+/// Clients for a preview. The operator's default chart may be a mirror that this shell knows nothing of.
+pub async fn connect() -> Result<Env> {
+    let mut env = Env::connect(Fence::default()).await?;
+    if env.default_chart == DEFAULT_CHART {
+        let key = stored_release::key();
+        let (stacks, stored) = futures::try_join!(env.kube.list(Query::all(STACK)), env.kube.get(&key))?;
+        let is_default = super::in_charge(&stacks).is_some_and(|stack| stack.spec()["karpenter"]["chart"].is_null());
+        if let Some(source) =
+            stored.as_ref().filter(|_| is_default).and_then(|stored| stored["data"]["source"].as_str())
+        {
+            env.default_chart = source.into();
+        }
+    }
+    Ok(env)
+}
 
 /// Writes nothing. `file` is a whole stack, as its author saved it.
 pub async fn run(env: &Env, file: &Value) -> Result<Forecast> {

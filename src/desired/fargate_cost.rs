@@ -1,0 +1,90 @@
+//! The size at which Fargate bills a pod, and what that costs.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::plan::fields::{items, text};
+
+pub const HOURS_A_MONTH: f64 = 730.0;
+/// What Fargate adds to a pod's memory for the kubelet and its helpers, in GB.
+const OVERHEAD: f64 = 0.25;
+const GB: f64 = (1u64 << 30) as f64;
+
+/// Each number of vCPUs, with the least memory, the most, and the step between, in GB.
+const SIZES: [(f64, f64, f64, f64); 8] = [
+    (0.25, 0.5, 0.5, 0.5),
+    (0.25, 1.0, 2.0, 1.0),
+    (0.5, 1.0, 4.0, 1.0),
+    (1.0, 2.0, 8.0, 1.0),
+    (2.0, 4.0, 16.0, 1.0),
+    (4.0, 8.0, 30.0, 1.0),
+    (8.0, 16.0, 60.0, 4.0),
+    (16.0, 32.0, 120.0, 8.0),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Size {
+    pub vcpu: f64,
+    pub gb: f64,
+}
+
+/// Dollars an hour.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Price {
+    pub vcpu_hour: f64,
+    pub gb_hour: f64,
+}
+
+impl Price {
+    pub const US_EAST_1: Self = Self { vcpu_hour: 0.04048, gb_hour: 0.004445 };
+
+    pub fn monthly(self, size: Size) -> f64 {
+        (size.vcpu * self.vcpu_hour + size.gb * self.gb_hour) * HOURS_A_MONTH
+    }
+}
+
+impl Size {
+    /// What Fargate says that it bills, or else what the requests round up to. `None` if no size is large enough.
+    pub fn of_pod(pod: &Value) -> Option<Self> {
+        let billed = text(&pod["metadata"]["annotations"]["CapacityProvisioned"]).split_once("vCPU ");
+        let billed =
+            billed.and_then(|(vcpu, gb)| Some(Self { vcpu: number(vcpu)?, gb: number(gb.strip_suffix("GB")?)? }));
+        let requested = |resource: &str| {
+            let each = |list: &str| {
+                let containers = items(&pod["spec"][list]).iter();
+                containers.filter_map(|container| quantity(text(&container["resources"]["requests"][resource])))
+            };
+            each("initContainers").fold(each("containers").sum(), f64::max)
+        };
+        billed.or_else(|| Self::fitting(requested("cpu"), requested("memory") / GB + OVERHEAD))
+    }
+
+    fn fitting(cpus: f64, memory: f64) -> Option<Self> {
+        // Sums of millicores are not exact.
+        let (vcpu, least, _, step) =
+            SIZES.into_iter().find(|(vcpu, _, most, _)| cpus <= vcpu + 1e-9 && memory <= *most)?;
+        Some(Self { vcpu, gb: least.max((memory / step).ceil() * step) })
+    }
+}
+
+/// A Kubernetes quantity, in cores or bytes.
+pub fn quantity(text: &str) -> Option<f64> {
+    const UNITS: [(&str, f64); 9] = [
+        ("m", 1e-3),
+        ("k", 1e3),
+        ("M", 1e6),
+        ("G", 1e9),
+        ("T", 1e12),
+        ("Ki", 1024.0),
+        ("Mi", GB / 1024.0),
+        ("Gi", GB),
+        ("Ti", GB * 1024.0),
+    ];
+    let with_unit = UNITS.iter().find_map(|(unit, factor)| Some(number(text.strip_suffix(unit)?)? * factor));
+    with_unit.or_else(|| number(text))
+}
+
+fn number(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
+}

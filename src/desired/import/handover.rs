@@ -1,0 +1,55 @@
+//! The commands that go with an import. Each keeps every object: only a tool's record of them goes.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::api::StackSpec;
+use crate::plan::fields::{items, text};
+
+/// How each tool that has marked one of these objects is made to let go.
+pub fn letting_go<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+    let mut steps = BTreeSet::new();
+    for object in objects {
+        let metadata = &object["metadata"];
+        let mark = |key: &str| metadata["annotations"][key].as_str().or(metadata["labels"][key].as_str());
+        let pair = |name: &str, namespace: &str| Some((word(mark(name)?), word(mark(namespace)?)));
+        let by_argo = items(&metadata["managedFields"]).iter().any(|entry| text(&entry["manager"]).contains("argocd"));
+        let tracked = mark("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
+        let labelled = mark("argocd.argoproj.io/instance").or(mark("app.kubernetes.io/instance").filter(|_| by_argo));
+        // Argo CD writes an application of another namespace as namespace_name.
+        if let Some(application) = tracked.or(labelled).map(|name| word(&name.replace('_', "/"))) {
+            steps.insert(format!("Argo CD: argocd app delete {application} --cascade=false"));
+        }
+        for (kind, group) in [("helmrelease", "helm"), ("kustomization", "kustomize")] {
+            let [name, namespace] = ["name", "namespace"].map(|key| format!("{group}.toolkit.fluxcd.io/{key}"));
+            steps.extend(pair(&name, &namespace).map(|(name, namespace)| {
+                let then = match kind {
+                    "helmrelease" => "then remove it from Git",
+                    _ => "set prune: false on it, then remove these objects from Git and resume it",
+                };
+                format!("Flux: flux suspend {kind} {name} -n {namespace}  # {then}")
+            }));
+        }
+        steps.extend(pair("meta.helm.sh/release-name", "meta.helm.sh/release-namespace").map(|(name, namespace)| {
+            format!("Helm: kubectl delete secret -n {namespace} -l owner=helm,name={name}  # never helm uninstall")
+        }));
+    }
+    // Terraform leaves no mark of its own on a Helm release.
+    let terraform = "Terraform, if it installed them: terraform state rm ADDRESS  # for Karpenter's helm_release and \
+                     each pool and class, then delete those blocks. Keep the roles, the queue and its rules";
+    steps.into_iter().chain([terraform.into()]).collect()
+}
+
+/// The `kfs bootstrap` that lets the operator use what the stack names.
+pub fn bootstrap_command<'a>(spec: &StackSpec, node_role_arns: impl IntoIterator<Item = &'a String>) -> String {
+    let roles = node_role_arns.into_iter().map(|arn| format!(" --allow-node-role {}", word(arn)));
+    let queue = spec.interruption.queue_name.iter().map(|queue| format!(" --allow-queue {}", word(queue)));
+    format!("kfs bootstrap --cluster {}{}", word(&spec.cluster_name), roles.chain(queue).collect::<String>())
+}
+
+/// One word of a shell command.
+fn word(text: &str) -> String {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_+=,.@/:-".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}

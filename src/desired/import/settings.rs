@@ -1,0 +1,218 @@
+//! Reads `spec.karpenter` and the queue from a running Karpenter's Deployment.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::Value;
+
+use super::{Import, own_marks};
+use crate::api::{Karpenter, Resources, StringMap};
+use crate::desired::fargate_cost::quantity;
+use crate::desired::karpenter::{self, LEASE_NAME, QUEUE_VARIABLE};
+use crate::desired::profiles::COMPUTE_TYPE;
+use crate::desired::versions::{NEWEST, OLDEST, Version};
+use crate::plan::fields::{items, text};
+use crate::plan::{Problem, Result, listing};
+
+const UPSTREAM_IMAGE: &str = "public.ecr.aws/karpenter/controller";
+
+/// What the chart writes out, though it is Karpenter's default.
+const DEFAULTS: [(&str, &str); 13] = [
+    ("AMI_REFRESH_INTERVAL", "1m"),
+    ("AWS_STS_REGIONAL_ENDPOINTS", "regional"),
+    ("BATCH_IDLE_DURATION", "1s"),
+    ("BATCH_MAX_DURATION", "10s"),
+    ("IGNORE_DRA_REQUESTS", "true"),
+    ("LOG_ERROR_OUTPUT_PATHS", "stderr"),
+    ("LOG_LEVEL", "info"),
+    ("LOG_OUTPUT_PATHS", "stdout"),
+    ("MIN_VALUES_POLICY", "Strict"),
+    ("PREFERENCE_POLICY", "Respect"),
+    ("RESERVED_ENIS", "0"),
+    ("SUBNET_REFRESH_INTERVAL", "1m"),
+    ("VM_MEMORY_OVERHEAD_PERCENT", "0.075"),
+];
+const UNUSED: [&str; 2] = ["KARPENTER_SERVICE", "KUBERNETES_MIN_VERSION"];
+/// They would override the role, and must not end up in Git.
+const CREDENTIALS: [&str; 5] =
+    ["AWS_ACCESS_KEY_ID", "AWS_ROLE_ARN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_WEB_IDENTITY_TOKEN_FILE"];
+
+/// A Karpenter Deployment, and the container in it that is the controller.
+#[derive(Clone, Copy)]
+pub struct Controller<'a> {
+    pub deployment: &'a Value,
+    pub container: &'a Value,
+}
+
+impl Controller<'_> {
+    /// The settings as the process sees them, by variable name. A flag wins over its variable.
+    pub fn settings(self) -> StringMap {
+        let mut settings = StringMap::new();
+        for variable in items(&self.container["env"]) {
+            let name = text(&variable["name"]);
+            if variable["valueFrom"].is_null() {
+                settings.insert(name.into(), expand(text(&variable["value"]), &settings));
+            } else {
+                settings.remove(name);
+            }
+        }
+        let arguments: Vec<String> =
+            items(&self.container["args"]).iter().map(|argument| expand(text(argument), &settings)).collect();
+        let mut arguments = arguments.iter().peekable();
+        while let Some(argument) = arguments.next() {
+            let flag = argument.trim_start_matches('-');
+            let (name, value) = flag.split_once('=').unwrap_or_else(|| {
+                (flag, arguments.next_if(|next| !next.starts_with('-')).map_or("true", String::as_str))
+            });
+            settings.insert(name.to_uppercase().replace('-', "_"), value.into());
+        }
+        settings
+    }
+
+    fn pod(&self) -> &Value {
+        &self.deployment["spec"]["template"]
+    }
+}
+
+/// During a takeover old and new pods run side by side, and only a shared Lease keeps them from both leading.
+pub fn check_election(controller: Controller) -> Result<()> {
+    let settings = controller.settings();
+    let usual = [
+        ("DISABLE_LEADER_ELECTION", "false"),
+        ("LEADER_ELECTION_NAME", LEASE_NAME),
+        ("LEADER_ELECTION_NAMESPACE", text(&controller.deployment["metadata"]["namespace"])),
+    ];
+    for (name, usual) in usual {
+        if let Some(value) = settings.get(name).filter(|value| !value.is_empty() && !value.eq_ignore_ascii_case(usual))
+        {
+            return Err(Problem::stalled(
+                "AnotherKarpenter",
+                format!("the running Karpenter has {name}={value}, so it and its successor would both lead"),
+                "scale its Deployment to zero and remove that setting first; the nodes keep running",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// As the kubelet does: `$$` is `$`, and `$(NAME)` is an earlier variable if there is one.
+fn expand(value: &str, earlier: &StringMap) -> String {
+    let (mut done, mut rest) = (String::new(), value);
+    while let Some((before, after)) = rest.split_once('$') {
+        done += before;
+        rest = match after.strip_prefix('(').and_then(|inner| inner.split_once(')')) {
+            Some((name, after)) => {
+                done += &earlier.get(name).cloned().unwrap_or_else(|| format!("$({name})"));
+                after
+            }
+            None => {
+                done.push('$');
+                after.strip_prefix('$').unwrap_or(after)
+            }
+        };
+    }
+    done + rest
+}
+
+impl Import {
+    pub fn set_controller(&mut self, controller: Controller, running: Version) {
+        let version = if running.line() < OLDEST.line() { OLDEST } else { running };
+        if version != running {
+            self.notes.push(format!(
+                "Karpenter {running} is older than kfs supports, so this stack upgrades it to {version}. Read \
+                 Karpenter's upgrade guide, and give its role the permissions of {version} first."
+            ));
+        }
+        let (pod, image) = (controller.pod(), text(&controller.container["image"]));
+        let namespace = text(&controller.deployment["metadata"]["namespace"]);
+        let mut pod_annotations = own_marks(&pod["metadata"]["annotations"]);
+        pod_annotations.retain(|key, _| key != COMPUTE_TYPE && !key.starts_with("checksum/"));
+        let replicas = controller.deployment["spec"]["replicas"].as_i64().filter(|replicas| ![0, 2].contains(replicas));
+        self.spec.karpenter = Karpenter {
+            version: Some(version.to_string()),
+            allow_untested_version: version.line() > NEWEST.line(),
+            namespace: Some(namespace.into()),
+            replicas: replicas.and_then(|replicas| replicas.min(5).try_into().ok()),
+            resources: resources(&controller.container["resources"]),
+            image: Some(repository(image)).filter(|repository| *repository != UPSTREAM_IMAGE).map(Into::into),
+            image_pull_secrets: items(&pod["spec"]["imagePullSecrets"])
+                .iter()
+                .map(|one| text(&one["name"]).into())
+                .collect(),
+            pod_annotations,
+            ..Karpenter::default()
+        };
+        let mut lost = self.set_settings(controller, version);
+        let extras = [
+            ("its envFrom", !items(&controller.container["envFrom"]).is_empty()),
+            ("its volumes", !items(&pod["spec"]["volumes"]).is_empty()),
+            (
+                "its other containers",
+                items(&pod["spec"]["containers"]).len() + items(&pod["spec"]["initContainers"]).len() > 1,
+            ),
+            (
+                "its own pod labels",
+                pod["metadata"]["labels"] != controller.deployment["spec"]["selector"]["matchLabels"],
+            ),
+        ];
+        lost.extend(extras.into_iter().filter(|(_, has_it)| *has_it).map(|(what, _)| what.to_owned()));
+        if !lost.is_empty() {
+            self.notes.push(format!(
+                "A stack cannot say all that the Deployment does. Karpenter will lose: {}.",
+                listing(lost)
+            ));
+        }
+    }
+
+    /// Returns what is not carried over.
+    fn set_settings(&mut self, controller: Controller, version: Version) -> Vec<String> {
+        let (spec, mut settings) = (&mut self.spec.karpenter, controller.settings());
+        let indirect = items(&controller.container["env"]).iter().filter(|variable| !variable["valueFrom"].is_null());
+        let indirect = indirect.map(|variable| text(&variable["name"]));
+        let mut lost: Vec<String> = indirect
+            .filter(|name| !["CPU_REQUESTS", "MEMORY_LIMIT", "SYSTEM_NAMESPACE"].contains(name))
+            .map(Into::into)
+            .collect();
+        lost.extend(CREDENTIALS.into_iter().filter(|name| settings.remove(*name).is_some()).map(String::from));
+
+        let defaults = karpenter::default_gates(version);
+        let gates = settings.remove("FEATURE_GATES").unwrap_or_default();
+        for (gate, value) in gates.split(',').filter_map(|pair| pair.split_once('=')) {
+            let (gate, on) = (gate.trim(), is_true(value));
+            match defaults.get(gate) {
+                Some(default) if *default == on => {}
+                None if !spec.allow_untested_version => lost.push(format!("the feature gate {gate}")),
+                _ => drop(spec.feature_gates.insert(gate.into(), on)),
+            }
+        }
+        spec.isolated_vpc = settings.get("ISOLATED_VPC").is_some_and(|value| is_true(value));
+        match settings.remove(QUEUE_VARIABLE).filter(|queue| !queue.is_empty()) {
+            Some(queue) => self.spec.interruption.queue_name = Some(queue),
+            None => self.spec.interruption.enabled = Some(false),
+        }
+        settings.retain(|name, value| {
+            !karpenter::is_reserved(name) && !UNUSED.contains(&name.as_str()) && !DEFAULTS.contains(&(name, value))
+        });
+        spec.env = settings;
+        lost
+    }
+}
+
+/// As Go reads a boolean.
+fn is_true(value: &str) -> bool {
+    matches!(value.trim(), "1" | "t" | "T" | "true" | "True" | "TRUE")
+}
+
+/// Without tag and digest, so that it follows `spec.karpenter.version`.
+fn repository(image: &str) -> &str {
+    let named = image.split('@').next().unwrap_or(image);
+    named.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(named, |(repository, _)| repository)
+}
+
+/// On Fargate a request is also the limit, so a small request with no limit gives way to the default.
+fn resources(live: &Value) -> Resources {
+    let pick = |resource: &str, default: &str| {
+        let request = live["requests"][resource].as_str().filter(|request| quantity(request) > quantity(default));
+        let size = live["limits"][resource].as_str().or(request);
+        size.filter(|size| quantity(size) != quantity(default)).map(|size| IntOrString::String(size.into()))
+    };
+    Resources { cpu: pick("cpu", karpenter::DEFAULT_CPU), memory: pick("memory", karpenter::DEFAULT_MEMORY) }
+}
