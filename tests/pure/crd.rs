@@ -29,7 +29,9 @@ fn every_field_is_explained_and_in_the_reference() {
     for (path, schema) in all {
         assert!(schema["description"].as_str().is_some_and(|text| !text.is_empty()), "{path} has no description");
         let name = path.rsplit('.').next().unwrap();
-        let is_listed = [format!("`{name}`"), format!(".{name}`"), format!("## {name}\n")].iter().any(|spelling| reference.contains(spelling));
+        let is_listed = [format!("`{name}`"), format!(".{name}`"), format!("## {name}\n")]
+            .iter()
+            .any(|spelling| reference.contains(spelling));
         assert!(is_listed || path.starts_with(".status.conditions[]"), "docs/reference.md lacks {path}");
     }
 }

@@ -1,0 +1,45 @@
+//! The parts of `kfs plan`, `kfs import` and `kfs status` that need no server.
+
+mod cost;
+mod drift;
+mod files;
+mod import;
+mod offline;
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+
+struct Output {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+/// Runs kfs with no environment, and so with no way to a cluster or to AWS.
+fn kfs(arguments: &str, input: &str) -> Output {
+    let mut child = Command::new(env!("CARGO_BIN_EXE_kfs"))
+        .args(arguments.split(' '))
+        .env_clear()
+        .envs([("KUBECONFIG", "/nonexistent"), ("AWS_EC2_METADATA_DISABLED", "true")])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // It may rightly exit before it has read.
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Output { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+fn merged(mut base: Value, patch: &str) -> Value {
+    json_patch::merge(&mut base, &yaml(patch));
+    base
+}
