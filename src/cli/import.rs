@@ -13,6 +13,7 @@ use crate::desired::import::Import;
 use crate::desired::kinds::{NODE_CLASS, NODE_POOL, STACK};
 use crate::desired::{classes, pools, validation};
 use crate::fence::Fence;
+use crate::plan::fields::text;
 use crate::plan::{Problem, Result, listing};
 use crate::stages::{self, Env};
 
@@ -89,6 +90,12 @@ fn convert(cluster: &str, documents: &[Document]) -> Result<Import> {
     let (mut import, mut ignored) = (Import::new(cluster), std::collections::BTreeSet::new());
     for document in documents {
         let Some(kind) = [NODE_POOL, NODE_CLASS].into_iter().find(|kind| kind.name == document.kind()) else {
+            let group = text(&document.object["apiVersion"]).split('/').next();
+            let is_karpenters = [NODE_POOL, NODE_CLASS].iter().any(|kind| Some(kind.group()) == group);
+            if is_karpenters && !["NodeClaim", "NodeOverlay"].contains(&document.kind()) {
+                let cause = format!("Karpenter 1.x has no kind {}", document.kind());
+                return Err(Problem::invalid(document.locate("kind"), cause, "write NodePool or EC2NodeClass"));
+            }
             ignored.insert(document.kind());
             continue;
         };
@@ -137,7 +144,11 @@ fn at_source(mut problem: Problem, documents: &[Document]) -> Problem {
     for document in sources {
         let path = if document.kind() == NODE_POOL.name { pools::path } else { classes::path }(document.name());
         if let Some(rest) = field.strip_prefix(&path).map(|rest| rest.trim_start_matches('.')) {
-            let rest = if rest == "nodeClass" { "spec.template.spec.nodeClassRef.name" } else { rest };
+            let rest = match rest {
+                "nodeClass" => "spec.template.spec.nodeClassRef.name",
+                "name" => "metadata.name",
+                rest => rest,
+            };
             problem.field = Some(format!("{}: {} {}: {rest}", document.locate(rest), document.kind(), document.name()));
         }
     }

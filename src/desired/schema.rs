@@ -68,6 +68,9 @@ fn explain(path: &str, root: &Value, error: &jsonschema::ValidationError) -> Pro
             "write a value of that type, without quotes"
         }
         Broken::Type { .. } => "write a value of that type, and check the indentation",
+        Broken::Pattern { pattern } if pattern.starts_with("^[a-z0-9]([-a-z0-9") => {
+            "use lower-case letters, digits and -, and begin and end with a letter or a digit"
+        }
         _ => "correct it",
     };
     Problem::invalid(field, cause, fix)

@@ -72,6 +72,9 @@ fn a_broken_file_gets_its_line_and_column() {
         ("a: *nowhere\n", "f:3:4: "),
         ("a: &a [*a]\n", "f:3:8: "),
         ("a: {{ .Values.a }}\n", "f:3:5: this key is not text"),
+        ("a:\u{a0}b\nc: d\n", "f:3:3: this is a no-break space"),
+        ("a:\n\u{a0}\u{a0}b: c\n", "f:4:1: this is a no-break space"),
+        ("```\n", "f:3:1: this is a Markdown code fence"),
         ("a: .inf\n", "f:3:4: JSON has no .inf"),
         ("---\n\nspec: {}\n", "f:5:1: this is not a Kubernetes object"),
     ] {

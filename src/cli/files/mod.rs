@@ -58,7 +58,7 @@ pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>> {
         return Err(Problem::stalled("BadFile", format!("{file} is larger than 5 MiB"), fix));
     }
     let (text, intact) = decode(bytes);
-    let roots = yaml::parse(&text, intact).or_else(|fault| json_stream(&text).ok_or(fault));
+    let roots = yaml::parse(&text, intact).or_else(|fault| json_stream(&text).ok_or_else(|| fault.explained_by(&text)));
     let roots = roots.map_err(|fault| Problem::stalled("BadFile", fault.cause, fault.fix).at(fault.place.within(file)));
     let mut documents = Vec::new();
     for (object, place) in roots?.into_iter().filter(|(object, _)| !object.is_null()) {

@@ -8,6 +8,7 @@ use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput, 
 
 use super::{MOST_BYTES, Place, scalars};
 
+const NO_BREAK_SPACE: char = '\u{a0}';
 const DEEPEST: usize = 64;
 /// What a value weighs beside its text, so that many small ones count too.
 const OVERHEAD: usize = 16;
@@ -16,6 +17,22 @@ pub struct Fault {
     pub place: Place,
     pub cause: String,
     pub fix: &'static str,
+}
+
+impl Fault {
+    /// Names what pasting from a web page or a chat leaves behind, which an editor hardly shows.
+    pub fn explained_by(self, text: &str) -> Self {
+        // The parser may notice only a line later.
+        let near = text.lines().zip(1..).filter(|(_, line)| [*line, line + 1].contains(&self.place.line));
+        let pasted = near.into_iter().find_map(|(content, line)| {
+            let (index, cause, fix) = match content.chars().position(|c| c == NO_BREAK_SPACE) {
+                _ if content.starts_with("```") => (0, "this is a Markdown code fence", "remove both fence lines"),
+                index => (index?, "this is a no-break space", "replace each with an ordinary space"),
+            };
+            Some(Self { place: Place { line, column: index + 1, ..Place::default() }, cause: cause.into(), fix })
+        });
+        pasted.unwrap_or(self)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -158,6 +175,9 @@ impl<'a> Builder<'a> {
                 continue;
             }
             let key = match key {
+                Value::String(key) if key.starts_with(NO_BREAK_SPACE) => {
+                    return Err(fault(at, "this key is indented with a no-break space", "use ordinary spaces"));
+                }
                 Value::String(key) => key,
                 Value::Bool(_) | Value::Number(_) => key.to_string(),
                 _ => return Err(fault(at, "this key is not text", "quote it; if it is a template, render it first")),
