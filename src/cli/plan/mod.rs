@@ -71,7 +71,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut forecast = match validation::admit(&stack.object, None) {
         Err(problems) => Forecast::failed(problems),
         Ok(spec) if args.offline => Forecast::failed(validation::check(&spec)),
-        Ok(_) => Box::pin(stages::forecast::run(&stages::forecast::connect().await?, &stack.object)).await?,
+        Ok(spec) => Box::pin(stages::forecast::run(&stages::forecast::connect().await?, &stack.object, spec)).await?,
     };
     let result = forecast.outcome();
     let locate =

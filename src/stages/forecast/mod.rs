@@ -38,12 +38,8 @@ pub async fn connect() -> Result<Env> {
     Ok(env)
 }
 
-/// Writes nothing. `file` is a whole stack, as its author saved it.
-pub async fn run(env: &Env, file: &Value) -> Result<Forecast> {
-    let mut spec = match validation::admit(file, None) {
-        Ok(spec) => spec,
-        Err(problems) => return Ok(Forecast::failed(problems)),
-    };
+/// Writes nothing. `file` is a whole stack, as its author saved it, and `spec` what was admitted of it.
+pub async fn run(env: &Env, file: &Value, mut spec: StackSpec) -> Result<Forecast> {
     let (stacks, nodes, ()) =
         futures::join!(env.kube.list(Query::all(STACK)), Nodes::read(&env.kube), prefetch::run(&env.aws, &spec));
     let (stacks, nodes, name) = (stacks?, nodes?, text(&file["metadata"]["name"]));
