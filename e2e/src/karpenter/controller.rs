@@ -42,7 +42,7 @@ pub struct Memory {
     pub instances: BTreeMap<String, Instance>,
     pub replacements: Vec<Replacement>,
     pub discovery: Discovery,
-    /// When each claim last had each event.
+    /// When each object last had each event.
     pub events: BTreeMap<(String, String), Instant>,
 }
 

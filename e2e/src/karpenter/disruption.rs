@@ -20,6 +20,8 @@ use super::writer::post_params;
 use super::{Cause, budget, names, pods};
 
 const EVENT_REPEAT: Duration = Duration::from_secs(120);
+const NO_BUDGET: &str =
+    "No allowed disruptions for disruption reason Drifted due to blocking budget";
 
 /// A claim that goes once its successors are up.
 #[derive(Clone)]
@@ -69,9 +71,13 @@ impl Pass<'_> {
             return Ok(());
         }
         if let Some(obstacle) = self.obstacle(claim, &node) {
-            return self.report_blocked(claim, &obstacle).await;
+            return self.report_blocked("NodeClaim", claim, &obstacle).await;
         }
-        if !self.has_budget(&pool) {
+        let (allowed, leaving) = self.drift_budget(&pool);
+        if allowed == 0 {
+            return self.report_blocked("NodePool", &pool, NO_BUDGET).await;
+        }
+        if leaving >= allowed {
             return Ok(());
         }
         let launches = match replicas(&pool) {
@@ -81,7 +87,7 @@ impl Pass<'_> {
             },
             None => match self.successors(claim) {
                 Ok(launches) => launches,
-                Err(problem) => return self.report_blocked(claim, &problem).await,
+                Err(problem) => return self.report_blocked("NodeClaim", claim, &problem).await,
             },
         };
         // Real Karpenter takes seconds to get here; without this read, a hold written just before a class could be missed.
@@ -134,12 +140,16 @@ impl Pass<'_> {
         })
     }
 
-    fn has_budget(&self, pool: &DynamicObject) -> bool {
+    /// How many of the pool's nodes may be leaving, and how many are.
+    fn drift_budget(&self, pool: &DynamicObject) -> (usize, usize) {
         let mut claims = self.cluster.claims_of(&pool.name_any());
         claims.retain(|claim| conditions::is_true(claim, "Initialized"));
         let budgets = &pool.data["spec"]["disruption"]["budgets"];
         let leaving = claims.iter().filter(|claim| self.is_leaving(claim)).count();
-        leaving < budget::allowed_for_drift(budgets, claims.len(), Timestamp::now())
+        (
+            budget::allowed_for_drift(budgets, claims.len(), Timestamp::now()),
+            leaving,
+        )
     }
 
     /// What must be launched for the claim's pods, or why they fit nowhere.
@@ -212,8 +222,13 @@ impl Pass<'_> {
             .map(drop)
     }
 
-    async fn report_blocked(&mut self, claim: &DynamicObject, message: &str) -> Result<()> {
-        let key = (claim.name_any(), message.to_owned());
+    async fn report_blocked(
+        &mut self,
+        kind: &str,
+        object: &DynamicObject,
+        message: &str,
+    ) -> Result<()> {
+        let key = (object.name_any(), message.to_owned());
         if self
             .memory
             .events
@@ -224,8 +239,8 @@ impl Pass<'_> {
         }
         let now = conditions::now();
         let event = serde_json::from_value(json!({
-            "metadata": {"name": format!("{}.{:x}", claim.name_any(), Timestamp::now().as_nanosecond())},
-            "involvedObject": {"apiVersion": "karpenter.sh/v1", "kind": "NodeClaim", "name": claim.name_any(), "uid": claim.uid()},
+            "metadata": {"name": format!("{}.{:x}", object.name_any(), Timestamp::now().as_nanosecond())},
+            "involvedObject": {"apiVersion": "karpenter.sh/v1", "kind": kind, "name": object.name_any(), "uid": object.uid()},
             "type": "Normal",
             "reason": "DisruptionBlocked",
             "message": message,

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use aws_sdk_ec2::types::InstanceStateName;
 use kfs_e2e::harness::{Scenario, condition, eventually, name, text};
+use kfs_e2e::permissions::{self, Identity};
 use kfs_e2e::real_karpenter;
 use serde_json::{Value, json};
 
@@ -20,8 +21,10 @@ async fn from_no_nodes_to_teardown() {
     it_reads_an_interruption(&s).await;
     the_hold_stops_a_drift_until_it_is_approved(&s).await;
     retirement_moves_the_pods(&s).await;
+    let role = s.stack().status().await["aws"]["controllerRoleArn"].take();
     teardown_leaves_no_instance(&s).await;
-    nothing_it_did_was_forbidden(&s).await;
+    rbac_refused_it_nothing(&s);
+    its_policy_and_boundary_allow_every_aws_call(&s, text(&role));
 }
 
 #[tokio::test]
@@ -183,7 +186,7 @@ async fn teardown_leaves_no_instance(s: &Scenario) {
     assert_eq!(templates.unwrap().launch_templates(), []);
 }
 
-async fn nothing_it_did_was_forbidden(s: &Scenario) {
+fn rbac_refused_it_nothing(s: &Scenario) {
     let mut requests = s.audit.requests_since(Default::default()).unwrap();
     requests.retain(|request| request.user == ACCOUNT);
     assert!(
@@ -193,6 +196,23 @@ async fn nothing_it_did_was_forbidden(s: &Scenario) {
     );
     requests.retain(|request| request.code == 403);
     assert_eq!(requests, []);
+}
+
+fn its_policy_and_boundary_allow_every_aws_call(s: &Scenario, role: &str) {
+    let needed = permissions::needed_by(&s.aws, role).unwrap();
+    let actions: BTreeSet<_> = needed.iter().map(|access| access.action.as_str()).collect();
+    eprintln!("Karpenter needed {actions:?}");
+    for action in [
+        "ec2:CreateFleet",
+        "iam:PassRole",
+        "sqs:DeleteMessage",
+        "ec2:TerminateInstances",
+    ] {
+        assert!(actions.contains(action), "{action}");
+    }
+    let identity = Identity::of(&s.aws, role).unwrap();
+    assert!(identity.boundary.is_some());
+    assert_eq!(identity.denied(&needed).unwrap(), []);
 }
 
 fn harmless_edits(s: &Scenario) -> Vec<Value> {

@@ -232,6 +232,8 @@ async fn each_edit_drifts_until_it_is_undone(s: &Scenario) {
 
     s.karpenter.publish_ami();
     s.wait_drifted("AMIDrift", 3).await;
+    s.wait_event("DisruptionBlocked", "No allowed disruptions")
+        .await;
     assert_eq!(s.claims("main").await, before);
 }
 
