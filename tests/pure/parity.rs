@@ -28,7 +28,7 @@ fn upstream(test: &str) -> Vec<Upstream> {
     let Some(folder) = std::env::var_os("KFS_UPSTREAM_DATA").filter(|folder| !folder.is_empty()).map(PathBuf::from)
     else {
         // Past the test harness's capture, so that it is seen.
-        writeln!(std::io::stderr(), "parity of {test} skipped: KFS_UPSTREAM_DATA is not set").unwrap();
+        let _ = writeln!(std::io::stderr(), "parity of {test} skipped: KFS_UPSTREAM_DATA is not set");
         return Vec::new();
     };
     let load = |(version, _): (Version, _)| {
