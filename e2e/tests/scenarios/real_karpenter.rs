@@ -244,6 +244,8 @@ async fn drifting_edits(s: &Scenario) -> Vec<(Value, &'static str, usize)> {
     ];
     let profile = s.get("ec2nodeclass", "spare").await["status"]["instanceProfile"].take();
     let other_role = s.stack().status().await["aws"]["podExecutionRoleArn"].take();
+    s.bootstrap(&format!("--allow-node-role {}", text(&other_role)))
+        .await;
 
     let taints = json!([{"key": "team", "effect": "PreferNoSchedule"}]);
     let pool_fields = [

@@ -34,14 +34,17 @@ pub fn document(cluster: &Cluster, grants: &Grants) -> Result<Value> {
 
 pub fn grants_in(cluster: &Cluster, document: &Value) -> Grants {
     let names = Names::of(cluster);
-    let own =
-        [boundary_arn(cluster), cluster.role_arn(&names.node_role()), cluster.role_arn(&names.pod_execution_role())];
+    let own = [
+        (Grant::Boundary, boundary_arn(cluster)),
+        (Grant::NodeRole, cluster.role_arn(&names.node_role())),
+        (Grant::PodExecutionRole, cluster.role_arn(&names.pod_execution_role())),
+    ];
     let recorded = RECORDS.into_iter().flat_map(|(kind, sid, list)| {
         let statement = statements(document).iter().find(|statement| statement["Sid"] == sid);
         let arns = statement.and_then(|statement| statement.pointer(list)).map_or(&[][..], one_or_more);
         arns.iter().filter_map(move |arn| Some((kind, kind.arn(cluster, text(arn)).ok()?)))
     });
-    Grants(recorded.filter(|(_, arn)| !own.contains(arn)).collect())
+    Grants(recorded.filter(|grant| !own.contains(grant)).collect())
 }
 
 fn always(sid: &str, actions: &[&str], resources: Value) -> Value {
