@@ -32,7 +32,7 @@ async fn makes_all_that_bootstrap_would() {
     );
     tofu(&init).await;
     tofu("fmt -check -diff kfs.tf").await;
-    tofu("apply -auto-approve").await;
+    tofu("apply -auto-approve -no-color").await;
 
     let rerun = bootstrap().args("--dry-run").await;
     assert!(rerun.stderr.ends_with("Nothing to do.\n"), "{rerun:?}");

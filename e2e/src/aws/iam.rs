@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::moto::{Moto, found};
@@ -92,11 +93,21 @@ pub async fn handle(aws: &Aws, mut request: Request) -> Result<Reply> {
         "CreateRole" => drop(aws.state().iam.created.insert(role_name, Instant::now())),
         "DeleteRole" => drop(aws.state().iam.created.remove(&role_name)),
         "ListPolicies" => managed_policies::omit_from_list(&mut reply),
+        "GetPolicyVersion" => encode_document(&mut reply),
         "ListInstanceProfiles" => omit_tags(&mut reply),
         _ => {}
     }
     reply.body = managed_policies::reveal(aws, &reply.body);
     Ok(reply)
+}
+
+/// IAM percent-encodes every document. moto misses this one.
+fn encode_document(reply: &mut Reply) {
+    let mut answer = reply.to_xml();
+    if let Some(document) = answer.find_mut("Document") {
+        document.value = utf8_percent_encode(&document.value, NON_ALPHANUMERIC).to_string();
+    }
+    reply.body = answer.to_string();
 }
 
 fn omit_tags(reply: &mut Reply) {
