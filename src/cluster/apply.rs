@@ -47,8 +47,8 @@ pub fn check_owned(key: &Key, live: &Object, owner: Owner) -> Result<()> {
 pub fn diff(manifest: &Manifest, live: Option<&Object>, owner: Owner) -> Result<Option<Step<Write>>> {
     let key = manifest.key.clone();
     let plain = manifest.document(owner.stack);
-    let mut document = plain.clone();
     let digest = digest_of(&plain);
+    let mut document = plain.clone();
     document["metadata"]["annotations"][marks::APPLIED] = json!(digest);
 
     let Some(live) = live else {

@@ -41,10 +41,10 @@ pub async fn diff(pass: Pass<'_>, goal: &Goal, release: &Release) -> Result<Crds
 }
 
 async fn compare(pass: Pass<'_>, goal: &Goal, release: &Release) -> Result<Crds> {
-    let manifests = release.crd_manifests();
-    let lives = try_join_all(manifests.iter().map(|manifest| pass.kube().get(&manifest.key))).await?;
     let mut crds = Crds { steps: Vec::new(), established: true };
-    for (manifest, live) in manifests.into_iter().zip(&lives) {
+    // One at a time, as copies of the CRDs are most of a pass's memory.
+    for manifest in release.crd_manifests() {
+        let live = &pass.kube().get(&manifest.key).await?;
         let is = |kinds: &[Kind]| kinds.iter().any(|kind| kind.crd_name() == manifest.key.name);
         let essential = is(&[NODE_POOL, NODE_CLAIM, NODE_CLASS]);
         let serving =

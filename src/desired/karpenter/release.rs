@@ -36,12 +36,12 @@ impl Release {
         }
     }
 
-    pub fn crd_manifests(&self) -> Vec<Manifest> {
+    pub fn crd_manifests(&self) -> impl Iterator<Item = Manifest> {
         let manifest = |crd: &Value| {
             Manifest::new(CRD.named(text(&crd["metadata"]["name"])), json!({"spec": crd["spec"]}))
                 .annotation(marks::KARPENTER_VERSION, &self.version.to_string())
         };
-        self.crds.iter().map(manifest).collect()
+        self.crds.iter().map(manifest)
     }
 
     pub fn spec_schema(&self, kind: Kind) -> &Value {
