@@ -75,16 +75,18 @@ async fn an_unreliable_aws_changes_nothing() {
 async fn a_lost_api_server_status_or_lease_changes_nothing() {
     let clean = journey::clean().await;
     let mut dice = Rng::with_seed(seed());
-    let (mut restarted, mut pool_crds) = (false, 0);
+    let (mut restarted, mut claim_crds) = (false, 0);
     let mut trial = Trial::start(move |write| {
-        if write == "eks:DeleteFargateProfile" && (!restarted || is_soak()) {
+        // No profile is changing at these moments. EKS would fail one that lost the API server.
+        let is_retirement = write.starts_with("DELETE") && write.ends_with("nodepools/blue");
+        if (write.ends_with("/eviction") && !restarted) || (is_retirement && is_soak()) {
             restarted = true;
             return Some(Blow::RestartApiServer);
         }
         // The second is the upgrade's, whose pass has more writes lined up.
         if write.ends_with("customresourcedefinitions/nodeclaims.karpenter.sh") {
-            pool_crds += 1;
-            return (pool_crds == 2).then_some(Blow::Freeze);
+            claim_crds += 1;
+            return (claim_crds == 2).then_some(Blow::Freeze);
         }
         (dice.f64() < 0.2).then_some(Blow::WipeStatus)
     })

@@ -3,6 +3,7 @@
 //! The pool `blue` is rolled and then retired in favour of `green`. The pool `steady` drifts with the upgrade
 //! and is never approved, so its node must last until the teardown.
 
+use kfs_e2e::fargate::COMPUTE_TYPE;
 use kfs_e2e::harness::{Scenario, text};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
@@ -172,7 +173,10 @@ async fn tear_down(trial: &mut Trial) {
     trial
         .until("CoreDNS has left Fargate", async |s| {
             let pods = s.list("pod", "k8s-app=kube-dns").await;
+            let dns = s.get("deployment", "kube-system/coredns").await;
             pods.iter().all(|pod| pod["spec"]["nodeName"].is_null())
+                && dns["spec"]["template"]["metadata"]["annotations"][COMPUTE_TYPE] != "fargate"
+                && dns["status"]["observedGeneration"] == dns["metadata"]["generation"]
         })
         .await;
 }
