@@ -13,7 +13,9 @@ use crate::desired::pools::class_of;
 use crate::desired::versions::Version;
 use crate::plan::{digest_of, fields, rollout};
 
-pub fn allow_version(pass: Pass, fleet: &Fleet, from: Version, to: Version) -> bool {
+/// `from` is unknown when their nodes were launched by a Karpenter that has since been removed.
+pub fn allow_version(pass: Pass, fleet: &Fleet, from: Option<Version>, to: Version) -> bool {
+    let from = from.map_or("unknown".into(), |from| from.to_string());
     allow(pass, fleet, |_| true, "KarpenterVersionChange", &format!("{from}>{to}"))
 }
 

@@ -48,6 +48,10 @@ fn step(pass: Pass, pool: &Object, goal: Option<&Goal>) -> Option<Step<Write>> {
         }
         patch["metadata"] = json!({"annotations": {marks::ROLLOUT: record.stop().annotation()}});
     }
+    // kfs opened the guard for an empty pool, and a node came before the pool went.
+    if pool.annotation(marks::ALLOW_DELETE) == Some("true") && !pool.may_take_nodes() && !pass.claims_of(pool.name()).is_empty() {
+        patch["metadata"]["annotations"][marks::ALLOW_DELETE] = json!(null);
+    }
     // A pool that has left the spec is held whatever its mode was.
     let needs_hold = mode != Some(RolloutMode::Automatic) && (record.running.is_none() || ended.is_some());
     if needs_hold && !rollout::is_held(pool.spec()) {

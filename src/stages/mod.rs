@@ -23,6 +23,7 @@ mod interruption;
 mod karpenter;
 mod leftovers;
 mod memory;
+mod node_roles;
 pub mod overview;
 mod pass;
 mod pod_moves;

@@ -49,9 +49,7 @@ pub(super) async fn choose(pass: Pass<'_>, cluster: &Cluster, install: &Install,
         pass.note(problem.clone());
         stay(problem)
     })?;
-    if let Some(current) = current.filter(|current| *current != version)
-        && !bystanders::allow_version(pass, fleet, current, version)
-    {
+    if current != Some(version) && !bystanders::allow_version(pass, fleet, current, version) {
         let fix = "approve the rollouts in status.nodePools, or list those pools in the stack";
         version = stay(
             Problem::waiting("AwaitingApproval", "the upgrade could drift the nodes of other pools").fixed_by(fix),

@@ -86,7 +86,7 @@ fn grants(statements: &Value) -> BTreeSet<String> {
 fn iam() {
     for Upstream { version, aws, .. } in upstream("IAM") {
         let ours =
-            controller_policy::policy(&demo(), version, &[demo().role_arn("KarpenterNodeRole-demo")], Some(QUEUE));
+            controller_policy::policy(&demo(), version, &[demo().role_arn("KarpenterNodeRole-demo")], &[QUEUE.into()]);
         let (ours, theirs) = (grants(&ours["Statement"]), grants(&aws["controllerStatements"]));
         let differing: BTreeSet<_> =
             ours.symmetric_difference(&theirs).map(|line| line.split(' ').next().unwrap()).collect();

@@ -59,7 +59,7 @@ proptest! {
         prop_assert!(names.profile(99_999, "workloads").len() <= 63, "a profile's name becomes a label value");
         prop_assert!(!names.operator().starts_with(&names.prefix()));
         let node_roles = vec![cluster.role_arn(&"r".repeat(64)); 10];
-        let policy = controller_policy::policy(&cluster, NEWEST, &node_roles, Some(&cluster.arn("sqs", &names.queue())));
+        let policy = controller_policy::policy(&cluster, NEWEST, &node_roles, &[cluster.arn("sqs", &names.queue())]);
         prop_assert!(policy.to_string().len() <= 10_240);
         prop_assert!(roles::irsa_trust(&cluster, &"n".repeat(63), &"s".repeat(253)).to_string().len() <= 2048);
 

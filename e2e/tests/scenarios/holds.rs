@@ -284,6 +284,18 @@ async fn an_old_node_role_and_an_old_class_stay_for_as_long_as_their_nodes() {
     let nodes = Nodes::now(&s).await;
     let supplied = account(&s).await["roles"]["their-nodes"].take();
 
+    // A mistaken role is never written to the class, and is forgotten once it leaves the spec.
+    let class = s.get("ec2nodeclass", "default").await["spec"].take();
+    for (mistake, part) in [
+        (json!({"nodeClasses": [{"name": "default", "spec": {"role": "misspelt"}}]}), "there is no IAM role misspelt"),
+        (json!({"iam": {"nodeRoleArn": s.aws.iam_arn("role/misspelt")}}), "--allow-node-role"),
+    ] {
+        s.stack().apply(mistake).await.wait_stalled(part).await;
+        assert_eq!(s.get("ec2nodeclass", "default").await["spec"], class);
+        s.stack().apply(json!({})).await.wait_ready().await;
+    }
+    eventually("the mistake is forgotten", async || !account(&s).await.to_string().contains("misspelt")).await;
+
     s.stack()
         .patch(json!({"iam": {"nodeRoleArn": theirs}}))
         .await;
@@ -324,4 +336,15 @@ async fn an_old_node_role_and_an_old_class_stay_for_as_long_as_their_nodes() {
     approve(&s, &id).await;
     s.wait_gone("ec2nodeclass", "default").await;
     s.wait_rolled_out("default/app").await;
+
+    // A class's own instance profile may hold the old role, so that stays whatever becomes of the nodes.
+    let iam = aws_sdk_iam::Client::new(&s.aws.sdk_config());
+    iam.create_instance_profile().instance_profile_name("own").send().await.unwrap();
+    iam.add_role_to_instance_profile().instance_profile_name("own").role_name("their-nodes").send().await.unwrap();
+    let with_profile = json!([{"name": "renamed", "spec": {"instanceProfile": "own"}}]);
+    s.stack().patch(json!({"iam": null, "nodeClasses": with_profile})).await;
+    approve(&s, &wait_held(&s, "default", "NodeClassDrift").await).await;
+    wait_settled(&s, "default").await;
+    s.stack().reconcile().await;
+    assert!(s.aws.is_node_role_authorized(&theirs).await.unwrap());
 }

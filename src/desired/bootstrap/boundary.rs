@@ -86,7 +86,7 @@ pub fn document(cluster: &Cluster, grants: &Grants, documents: &BTreeMap<String,
 fn controller(cluster: &Cluster, grants: &Grants) -> Vec<Value> {
     let names = Names::of(cluster);
     let node_roles = grants.beside(cluster.role_arn(&names.node_role()), Grant::NodeRole);
-    let mut all = statements(&controller_policy::policy(cluster, NEWEST, &node_roles, None)).to_vec();
+    let mut all = statements(&controller_policy::policy(cluster, NEWEST, &node_roles, &[])).to_vec();
     all.retain(|statement| {
         ["Read", "List", "Pass", "LaunchFromInputs"].iter().any(|start| text(&statement["Sid"]).starts_with(start))
     });

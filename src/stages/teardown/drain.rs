@@ -31,15 +31,16 @@ pub async fn run(pass: Pass<'_>, fleet: &Fleet) -> Result<()> {
 
     let placement =
         if pass.spec().core_dns.placement == Placement::Unmanaged { Placement::Unmanaged } else { Placement::Fargate };
-    if let Some(goal) = pass.check(Goal::resolve(pass, fleet, placement).await) {
-        platform(pass, &goal, fleet, false).await;
+    let goal = pass.check(Goal::resolve(pass, fleet, placement).await);
+    if let Some(goal) = &goal {
+        platform(pass, goal, fleet, false).await;
     }
     let pools = fleet.pools.iter().map(|pool| counts(pool.name(), pass.claims_of(pool.name())));
     pass.report(|report| (report.pools, report.pools_counted) = (pools.collect(), true));
     let is_staying = |claim: &&Claim| !claim.deleting;
     if pass.spec().core_dns.placement == Placement::Nodes
         && claims.iter().any(|claim| is_staying(&claim))
-        && !pass.stage(Stage::CoreDns).is_clear()
+        && (goal.is_none() || !pass.stage(Stage::CoreDns).is_clear())
     {
         return Err(Problem::waiting("MovingDns", "CoreDNS moves to Fargate before the nodes are drained"));
     }

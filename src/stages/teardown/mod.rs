@@ -10,7 +10,7 @@ use super::{Stage, holds, rescue};
 use crate::api::DeletionPolicy;
 use crate::cluster::apply;
 use crate::desired::guard;
-use crate::desired::kinds::{NODE_POOL, STACK};
+use crate::desired::kinds::{CRD, NODE_POOL, STACK};
 use crate::plan::{Problem, Result};
 
 pub async fn run(pass: Pass<'_>) -> Result<()> {
@@ -34,7 +34,9 @@ pub async fn run(pass: Pass<'_>) -> Result<()> {
 async fn retain(pass: Pass<'_>, fleet: &mut Fleet) -> Result<()> {
     rescue::run(pass, fleet).await?;
     let held = holds::run(pass, fleet, None).await;
-    if !held || fleet.pools.iter().any(|pool| pool.is_deleting() && pool.has_finalizer()) {
+    // With its CRD gone a pool cannot be made again; the ledger keeps it for the next stack.
+    let rescuing = !pass.ledger().rescued_pools.is_empty() && pass.kube().get(&CRD.named(&NODE_POOL.crd_name())).await?.is_some();
+    if !held || rescuing || fleet.pools.iter().any(|pool| pool.is_deleting() && pool.has_finalizer()) {
         return Err(Problem::waiting("Releasing", "the pools are being made safe before the stack lets go of them"));
     }
     let finalized = fleet.pools.iter().filter(|pool| pool.has_finalizer());
