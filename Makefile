@@ -23,14 +23,16 @@ tools: ## Install what the sandbox runs into .tools
 test-tools: tools ## Install the IAM policy evaluator too
 	@scripts/install-tools.sh node npm iam-simulate
 
-test: test-tools build ## Run every test
+test: test-tools need-cargo ## Run every test
+	cargo build --locked --bins --tests
 	cargo test --locked --no-fail-fast -- --test-threads $(THREADS)
 
 test-terraform: test-tools build ## Apply bootstrap's Terraform to the sandbox with OpenTofu (a 315 MB download)
 	@scripts/install-tools.sh tofu
 	cargo test --locked --test terraform
 
-scenario: test-tools build ## Run the scenarios whose name contains NAME
+scenario: test-tools need-cargo ## Run the scenarios whose name contains NAME
+	cargo build --locked --bins --test scenarios
 	cargo test --locked --test scenarios -- --test-threads $(THREADS) $(NAME)
 
 # Karpenter listens on every interface, so it runs where loopback is the only one.

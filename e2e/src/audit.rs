@@ -39,9 +39,7 @@ impl AuditLog {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
         // The first and the last line may have been cut while they were being written.
-        let events = bytes
-            .split(|byte| *byte == b'\n')
-            .filter_map(|line| serde_json::from_slice(line).ok());
+        let events = bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
         Ok(events.map(|event| Request::from_event(&event)).collect())
     }
 
@@ -56,10 +54,8 @@ impl AuditLog {
 impl Request {
     /// Leaves out dry runs and access reviews, which store nothing, and leases, which a leader must renew.
     pub fn is_write(&self) -> bool {
-        matches!(
-            self.verb.as_str(),
-            "create" | "update" | "patch" | "delete" | "deletecollection"
-        ) && !self.dry_run
+        matches!(self.verb.as_str(), "create" | "update" | "patch" | "delete" | "deletecollection")
+            && !self.dry_run
             && self.resource != "leases"
             && !self.resource.ends_with("reviews")
     }
@@ -78,9 +74,7 @@ impl Request {
             name: text(&object["name"]),
             dry_run: text(&event["requestURI"]).contains("dryRun=All"),
             code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
-            received: text(&event["requestReceivedTimestamp"])
-                .parse()
-                .unwrap_or_default(),
+            received: text(&event["requestReceivedTimestamp"]).parse().unwrap_or_default(),
         }
     }
 }

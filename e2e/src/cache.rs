@@ -29,12 +29,7 @@ pub type Outcome = anyhow::Result<Option<Duration>>;
 impl Cache {
     pub fn start(client: Client, tasks: &mut JoinSet<()>) -> Self {
         let changes = watch::Sender::new(());
-        Self {
-            pods: follow(&client, &changes, tasks),
-            nodes: follow(&client, &changes, tasks),
-            client,
-            changes,
-        }
+        Self { pods: follow(&client, &changes, tasks), nodes: follow(&client, &changes, tasks), client, changes }
     }
 
     /// Has every pass run again.
@@ -45,9 +40,7 @@ impl Cache {
     /// Runs `pass` after each burst of changes, and when it asked to be. Never returns.
     pub async fn repeat<F: Future<Output = Option<Duration>>>(&self, pass: impl Fn() -> F) {
         let mut changes = self.changes.subscribe();
-        if self.pods.wait_until_ready().await.is_err()
-            || self.nodes.wait_until_ready().await.is_err()
-        {
+        if self.pods.wait_until_ready().await.is_err() || self.nodes.wait_until_ready().await.is_err() {
             return;
         }
         loop {

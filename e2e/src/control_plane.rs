@@ -55,31 +55,20 @@ pub struct Access {
 impl ControlPlane {
     /// Returns once the API server is ready; the controllers are then still starting.
     pub async fn start(folder: &Folder) -> Result<Self> {
-        let [etcd_port, peer_port, api_port] =
-            [Port::reserve()?, Port::reserve()?, Port::reserve()?];
+        let [etcd_port, peer_port, api_port] = [Port::reserve()?, Port::reserve()?, Port::reserve()?];
         let access = Access::create(folder, &api_port)?;
         let spawn = |name: &str, flags: &[String]| {
             let mut command = Command::new(tools::find(name)?);
             // Memory is cheaper here than the CPU that collecting it takes.
-            command
-                .args(flags)
-                .env_clear()
-                .env("GOGC", "400")
-                .current_dir(folder.state());
+            command.args(flags).env_clear().env("GOGC", "400").current_dir(folder.state());
             Process::spawn(name, command, &folder.logs())
         };
 
         let etcd = spawn("etcd", &etcd_flags(&etcd_port, &peer_port))?;
         etcd.wait_until(|| etcd_port.is_listening()).await?;
 
-        fs::write(
-            folder.state().join("audit-policy.json"),
-            crate::audit::policy().to_string(),
-        )?;
-        let api_server = spawn(
-            "kube-apiserver",
-            &api_server_flags(folder, &api_port, &etcd_port),
-        )?;
+        fs::write(folder.state().join("audit-policy.json"), crate::audit::policy().to_string())?;
+        let api_server = spawn("kube-apiserver", &api_server_flags(folder, &api_port, &etcd_port))?;
         let stand_in = access.client(STAND_IN).await?;
         api_server.wait_until(|| is_ready(&stand_in)).await?;
 
@@ -115,9 +104,7 @@ impl ControlPlane {
     /// Kills the API server if it runs, starts it on the same port and waits until it is ready.
     pub async fn restart_api_server(&self) -> Result<()> {
         self.api_server.restart()?;
-        self.api_server
-            .wait_until(|| is_ready(&self.stand_in))
-            .await
+        self.api_server.wait_until(|| is_ready(&self.stand_in)).await
     }
 
     pub fn etcd_url(&self) -> String {
@@ -136,11 +123,7 @@ impl ControlPlane {
 
 impl Access {
     fn create(folder: &Folder, port: &Port) -> Result<Self> {
-        let access = Self {
-            url: format!("https://{port}"),
-            pki: Pki::generate()?,
-            folder: folder.state(),
-        };
+        let access = Self { url: format!("https://{port}"), pki: Pki::generate()?, folder: folder.state() };
         let mut tokens = String::new();
         for (user, groups) in [
             (ADMIN, ",system:masters"),
@@ -171,8 +154,7 @@ impl Access {
     }
 
     pub fn kubeconfig(&self, user: &str) -> PathBuf {
-        self.folder
-            .join(format!("{}.kubeconfig", user.replace(':', "-")))
+        self.folder.join(format!("{}.kubeconfig", user.replace(':', "-")))
     }
 
     pub fn write_kubeconfig(&self, user: &str, token: &str, namespace: &str) -> Result<PathBuf> {
@@ -192,8 +174,7 @@ impl Access {
 
     pub async fn config(&self, user: &str) -> Result<Config> {
         let kubeconfig = Kubeconfig::read_from(self.kubeconfig(user))?;
-        let mut config =
-            Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?;
         config.proxy_url = None;
         Ok(config)
     }
@@ -205,10 +186,7 @@ impl Access {
 
 async fn is_ready(client: &Client) -> bool {
     match Request::get("/readyz").body(Vec::new().into()) {
-        Ok(request) => client
-            .send(request)
-            .await
-            .is_ok_and(|answer| answer.status().is_success()),
+        Ok(request) => client.send(request).await.is_ok_and(|answer| answer.status().is_success()),
         Err(_) => false,
     }
 }

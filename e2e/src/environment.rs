@@ -13,11 +13,7 @@ const FOREIGN_PREFIXES: [&str; 4] = ["AWS_", "HELM_", "KUBERNETES_", "MOTO_"];
 pub fn isolate(command: &mut Command) {
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy().to_uppercase();
-        if text.ends_with("_PROXY")
-            || FOREIGN_PREFIXES
-                .iter()
-                .any(|prefix| text.starts_with(prefix))
-        {
+        if text.ends_with("_PROXY") || FOREIGN_PREFIXES.iter().any(|prefix| text.starts_with(prefix)) {
             command.env_remove(name);
         }
     }
@@ -26,8 +22,7 @@ pub fn isolate(command: &mut Command) {
 /// A script for any POSIX shell that does the same, exports `variables` and puts `bin` on `PATH`.
 pub fn script(variables: &Variables, bin: &Path) -> String {
     let foreign = FOREIGN_PREFIXES.join("|");
-    let mut script =
-        format!("eval \"$(env | sed -En 's/^(({foreign})[A-Z0-9_]*)=.*/unset \\1/p')\"\n");
+    let mut script = format!("eval \"$(env | sed -En 's/^(({foreign})[A-Z0-9_]*)=.*/unset \\1/p')\"\n");
     for (name, value) in variables {
         script += &format!("export {name}={}\n", quote(value));
     }
@@ -49,21 +44,12 @@ mod tests {
     #[test]
     fn the_script_exports_any_text_and_drops_foreign_settings() {
         let text = "it's $HOME; `id`";
-        let script = script(
-            &[("AWS_REGION".into(), text.into())].into(),
-            Path::new("/a b"),
-        );
+        let script = script(&[("AWS_REGION".into(), text.into())].into(), Path::new("/a b"));
         let output = Command::new("sh")
-            .args([
-                "-c",
-                &(script + r#"echo "$AWS_REGION|${AWS_PROFILE-unset}|${PATH%%:*}""#),
-            ])
+            .args(["-c", &(script + r#"echo "$AWS_REGION|${AWS_PROFILE-unset}|${PATH%%:*}""#)])
             .env("AWS_PROFILE", "production")
             .output()
             .unwrap();
-        assert_eq!(
-            String::from_utf8_lossy(&output.stdout),
-            format!("{text}|unset|/a b\n")
-        );
+        assert_eq!(String::from_utf8_lossy(&output.stdout), format!("{text}|unset|/a b\n"));
     }
 }

@@ -15,19 +15,13 @@ pub struct Folder {
 impl Folder {
     /// Names the files under `root`, and touches none.
     pub fn at(root: &Path) -> Result<Self> {
-        Ok(Self {
-            root: std::path::absolute(root)?,
-            temporary: None,
-        })
+        Ok(Self { root: std::path::absolute(root)?, temporary: None })
     }
 
     /// A new folder that goes when this value does.
     pub fn temporary() -> Result<Self> {
         let temporary = TempDir::with_prefix("kfs-sandbox-")?;
-        Ok(Self {
-            root: temporary.path().to_owned(),
-            temporary: Some(temporary),
-        })
+        Ok(Self { root: temporary.path().to_owned(), temporary: Some(temporary) })
     }
 
     /// Leaves a temporary folder in place.
@@ -49,10 +43,7 @@ impl Folder {
                 fs::remove_dir_all(&folder)?;
             }
             // Keys and tokens are kept here.
-            let created = DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&folder);
+            let created = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
             created.with_context(|| format!("cannot create {}", folder.display()))?;
         }
         Ok(())

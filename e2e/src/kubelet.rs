@@ -24,10 +24,7 @@ struct Failure {
 
 impl Kubelet {
     pub(crate) fn start(cache: Cache, tasks: &mut JoinSet<()>) -> Self {
-        let kubelet = Self {
-            cache,
-            failures: Arc::default(),
-        };
+        let kubelet = Self { cache, failures: Arc::default() };
         let this = kubelet.clone();
         tasks.spawn(async move {
             let pass = || visit(this.cache.pods.state(), |pod| this.tend(pod));
@@ -39,10 +36,7 @@ impl Kubelet {
     /// From now on, a container whose image contains `text` waits with `reason`, such as `ImagePullBackOff`.
     /// Pods that already run go on running.
     pub fn fail_images(&self, text: &str, reason: &str) {
-        self.failures().push(Failure {
-            image_part: text.into(),
-            reason: reason.into(),
-        });
+        self.failures().push(Failure { image_part: text.into(), reason: reason.into() });
     }
 
     /// Lets the waiting containers start.
@@ -52,11 +46,7 @@ impl Kubelet {
     }
 
     async fn tend(&self, pod: Arc<Pod>) -> Outcome {
-        let Some((spec, node)) = pod
-            .spec
-            .as_ref()
-            .and_then(|spec| Some((spec, spec.node_name.as_ref()?)))
-        else {
+        let Some((spec, node)) = pod.spec.as_ref().and_then(|spec| Some((spec, spec.node_name.as_ref()?))) else {
             return Ok(None);
         };
         if pod.metadata.deletion_timestamp.is_some() || self.is_gone(node).await? {
@@ -67,17 +57,9 @@ impl Kubelet {
         if status.and_then(|status| status.phase.as_deref()) != Some("Pending") {
             return Ok(None);
         }
-        let reasons: Vec<_> = spec
-            .containers
-            .iter()
-            .map(|container| self.failure(container))
-            .collect();
-        let reported = status
-            .and_then(|status| status.container_statuses.as_ref())
-            .into_iter()
-            .flatten();
-        let reported =
-            reported.map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone());
+        let reasons: Vec<_> = spec.containers.iter().map(|container| self.failure(container)).collect();
+        let reported = status.and_then(|status| status.container_statuses.as_ref()).into_iter().flatten();
+        let reported = reported.map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone());
         if reasons.iter().any(Option::is_some) && reported.eq(reasons.iter().cloned()) {
             return Ok(None);
         }
@@ -86,12 +68,7 @@ impl Kubelet {
             "status": pod_status(&spec.containers, &reasons),
         });
         let pods = self.cache.pods_beside(&pod);
-        pods.patch_status(
-            &pod.name_any(),
-            &PatchParams::default(),
-            &Patch::Merge(patch),
-        )
-        .await?;
+        pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await?;
         Ok(None)
     }
 
@@ -100,26 +77,15 @@ impl Kubelet {
             return Ok(false);
         }
         // The cache may only be behind.
-        Ok(Api::<Node>::all(self.cache.client.clone())
-            .get_opt(node)
-            .await?
-            .is_none())
+        Ok(Api::<Node>::all(self.cache.client.clone()).get_opt(node).await?.is_none())
     }
 
     async fn remove(&self, pod: &Pod) -> Outcome {
         // At zero, only a finalizer still holds the pod.
         if pod.metadata.deletion_grace_period_seconds != Some(0) {
-            let this_pod = Preconditions {
-                uid: pod.uid(),
-                resource_version: None,
-            };
-            let at_once = DeleteParams::default()
-                .grace_period(0)
-                .preconditions(this_pod);
-            self.cache
-                .pods_beside(pod)
-                .delete_opt(&pod.name_any(), &at_once)
-                .await?;
+            let this_pod = Preconditions { uid: pod.uid(), resource_version: None };
+            let at_once = DeleteParams::default().grace_period(0).preconditions(this_pod);
+            self.cache.pods_beside(pod).delete_opt(&pod.name_any(), &at_once).await?;
         }
         Ok(None)
     }
@@ -127,13 +93,7 @@ impl Kubelet {
     fn failure(&self, container: &Container) -> Option<String> {
         let image = container.image.as_ref()?;
         let failures = self.failures();
-        Some(
-            failures
-                .iter()
-                .find(|failure| image.contains(&failure.image_part))?
-                .reason
-                .clone(),
-        )
+        Some(failures.iter().find(|failure| image.contains(&failure.image_part))?.reason.clone())
     }
 
     fn failures(&self) -> MutexGuard<'_, Vec<Failure>> {
@@ -161,12 +121,7 @@ fn pod_status(containers: &[Container], reasons: &[Option<String>]) -> Value {
             "state": state,
         })
     });
-    let conditions = [
-        ("PodScheduled", true),
-        ("Initialized", true),
-        ("ContainersReady", running),
-        ("Ready", running),
-    ];
+    let conditions = [("PodScheduled", true), ("Initialized", true), ("ContainersReady", running), ("Ready", running)];
     let conditions = conditions.map(|(kind, holds)| {
         json!({"type": kind, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now})
     });

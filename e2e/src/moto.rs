@@ -25,10 +25,7 @@ impl Moto {
             .current_dir(folder.state());
         let process = Process::spawn("moto", command, &folder.logs())?;
         process.wait_until(|| port.is_listening()).await?;
-        let moto = Self {
-            _process: process,
-            port,
-        };
+        let moto = Self { _process: process, port };
         moto.load_ec2().await?;
         Ok(moto)
     }
@@ -38,10 +35,7 @@ impl Moto {
         let client = reqwest::Client::builder().no_proxy().build()?;
         client
             .post(self.url())
-            .header(
-                "Authorization",
-                "AWS4-HMAC-SHA256 Credential=sandbox/20260101/us-east-1/ec2/aws4_request",
-            )
+            .header("Authorization", "AWS4-HMAC-SHA256 Credential=sandbox/20260101/us-east-1/ec2/aws4_request")
             .header("Content-Type", "application/x-www-form-urlencoded")
             .body("Action=DescribeVpcs&Version=2016-11-15")
             .send()

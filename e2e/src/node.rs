@@ -9,8 +9,7 @@ use crate::aws::Aws;
 
 /// A ready amd64 Linux node whose kubelet has the control plane's present version.
 pub fn ready(name: &str, zone: &str, aws: &Aws) -> Result<Node> {
-    let resources =
-        json!({"cpu": "4", "memory": "16Gi", "ephemeral-storage": "20Gi", "pods": "58"});
+    let resources = json!({"cpu": "4", "memory": "16Gi", "ephemeral-storage": "20Gi", "pods": "58"});
     let now = jiff::Timestamp::now();
     Ok(serde_json::from_value(json!({
         "metadata": {
@@ -39,7 +38,6 @@ pub fn ready(name: &str, zone: &str, aws: &Aws) -> Result<Node> {
 /// A node of a managed node group.
 pub fn of_group(name: &str, aws: &Aws) -> Result<Node> {
     let mut node = ready(name, &aws.network().private[0].zone, aws)?;
-    node.labels_mut()
-        .insert("eks.amazonaws.com/nodegroup".into(), "system".into());
+    node.labels_mut().insert("eks.amazonaws.com/nodegroup".into(), "system".into());
     Ok(node)
 }

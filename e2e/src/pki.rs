@@ -1,9 +1,7 @@
 //! A certificate authority, and the one certificate that every loopback server presents.
 
 use anyhow::Result;
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose,
-};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, KeyUsagePurpose};
 
 /// All in PEM.
 #[derive(Clone)]
@@ -17,8 +15,7 @@ pub struct Pki {
 impl Pki {
     pub fn generate() -> Result<Self> {
         let mut ca = CertificateParams::default();
-        ca.distinguished_name
-            .push(DnType::CommonName, "kfs-sandbox-ca");
+        ca.distinguished_name.push(DnType::CommonName, "kfs-sandbox-ca");
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
@@ -26,8 +23,7 @@ impl Pki {
         // rustls refuses a CA's own certificate as a server's, hence the separate leaf.
         let key = KeyPair::generate()?;
         let mut leaf = CertificateParams::new(["127.0.0.1".to_owned()])?;
-        leaf.distinguished_name
-            .push(DnType::CommonName, "kfs-sandbox");
+        leaf.distinguished_name.push(DnType::CommonName, "kfs-sandbox");
         let signer = KeyPair::generate()?;
         Ok(Self {
             ca: ca.pem(),

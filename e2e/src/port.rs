@@ -19,9 +19,7 @@ pub struct Port {
 
 impl Port {
     pub fn reserve() -> Result<Self> {
-        (0..1000)
-            .find_map(|_| Self::take(fastrand::u16(RANGE)))
-            .context("no loopback port is free")
+        (0..1000).find_map(|_| Self::take(fastrand::u16(RANGE))).context("no loopback port is free")
     }
 
     fn take(number: u16) -> Option<Self> {
@@ -31,9 +29,7 @@ impl Port {
     }
 
     pub async fn is_listening(&self) -> bool {
-        tokio::net::TcpStream::connect((Ipv4Addr::LOCALHOST, self.number))
-            .await
-            .is_ok()
+        tokio::net::TcpStream::connect((Ipv4Addr::LOCALHOST, self.number)).await.is_ok()
     }
 }
 

@@ -32,20 +32,10 @@ impl Process {
     pub fn spawn(name: &str, mut command: Command, logs: &Path) -> Result<Self> {
         let log = logs.join(format!("{name}.log"));
         let file = File::options().create(true).append(true).open(&log)?;
-        command
-            .stdin(Stdio::null())
-            .stdout(file.try_clone()?)
-            .stderr(file);
+        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
         die_with_parent(&mut command);
-        let state = Mutex::new(State {
-            command: Some(command),
-            child: None,
-        });
-        let process = Self {
-            name: name.to_owned(),
-            log,
-            state,
-        };
+        let state = Mutex::new(State { command: Some(command), child: None });
+        let process = Self { name: name.to_owned(), log, state };
         process.restart()?;
         Ok(process)
     }
@@ -56,10 +46,7 @@ impl Process {
         let mut state = self.state();
         let (reply, answer) = mpsc::channel();
         let command = state.command.take().context("the command was lost")?;
-        SPAWNER
-            .send((command, reply))
-            .ok()
-            .context("the spawning thread is gone")?;
+        SPAWNER.send((command, reply)).ok().context("the spawning thread is gone")?;
         let (command, child) = answer.recv()?;
         state.command = Some(command);
         state.child = Some(child.with_context(|| format!("cannot start {}", self.name))?);
@@ -75,9 +62,7 @@ impl Process {
     }
 
     pub fn signal(&self, signal: Signal) -> Result<()> {
-        let pid = self
-            .pid()
-            .with_context(|| format!("{} is not running", self.name))?;
+        let pid = self.pid().with_context(|| format!("{} is not running", self.name))?;
         Ok(kill(Pid::from_raw(pid.try_into()?), signal)?)
     }
 
@@ -103,18 +88,10 @@ impl Process {
         let deadline = Instant::now() + PATIENCE;
         while !ready().await {
             if let Some(status) = self.exit_status() {
-                bail!(
-                    "{} stopped ({status}):\n{}",
-                    self.name,
-                    tail(&self.log(), 15)
-                );
+                bail!("{} stopped ({status}):\n{}", self.name, tail(&self.log(), 15));
             }
             if Instant::now() > deadline {
-                bail!(
-                    "{} did not become ready:\n{}",
-                    self.name,
-                    tail(&self.log(), 15)
-                );
+                bail!("{} did not become ready:\n{}", self.name, tail(&self.log(), 15));
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
         }

@@ -48,29 +48,18 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub async fn start(options: Options) -> Result<Self> {
-        let folder = options
-            .folder
-            .as_deref()
-            .map_or_else(Folder::temporary, Folder::at)?;
+        let folder = options.folder.as_deref().map_or_else(Folder::temporary, Folder::at)?;
         folder.reset()?;
         symlink(tools::kfs()?, folder.bin().join("kfs"))?;
         for tool in ["kubectl", "helm"] {
             symlink(tools::find(tool)?, folder.bin().join(tool))?;
         }
 
-        let (control_plane, moto) =
-            tokio::try_join!(ControlPlane::start(&folder), Moto::start(&folder))?;
+        let (control_plane, moto) = tokio::try_join!(ControlPlane::start(&folder), Moto::start(&folder))?;
         let access = &control_plane.access;
         let stand_in = access.client(STAND_IN).await?;
-        let aws = Aws::start(
-            options.aws,
-            &moto.url(),
-            stand_in.clone(),
-            &access.url,
-            &access.pki.ca,
-            folder.root(),
-        )
-        .await?;
+        let aws =
+            Aws::start(options.aws, &moto.url(), stand_in.clone(), &access.url, &access.pki.ca, folder.root()).await?;
         control_plane.wait_for_controllers().await?;
 
         let mut tasks = JoinSet::new();
@@ -130,18 +119,13 @@ impl Sandbox {
     pub fn stop_controllers(&self) {
         self.control_plane.stop_controllers();
         self.karpenter.stop();
-        self.tasks
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .abort_all();
+        self.tasks.lock().unwrap_or_else(PoisonError::into_inner).abort_all();
     }
 
     /// Adds a ready node of a managed node group, which neither Karpenter nor Fargate knows of.
     pub async fn add_group_node(&self, name: &str) -> Result<()> {
         let node = node::of_group(name, &self.aws)?;
-        Api::all(self.client.clone())
-            .create(&PostParams::default(), &node)
-            .await?;
+        Api::all(self.client.clone()).create(&PostParams::default(), &node).await?;
         Ok(())
     }
 }

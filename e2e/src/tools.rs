@@ -26,18 +26,11 @@ pub fn find(name: &str) -> Result<PathBuf> {
 /// The product: `KFS_BIN`, or else the `kfs` beside `kfs-sandbox`.
 pub fn kfs() -> Result<PathBuf> {
     // Cargo tells a test where the package's binaries are; the test itself lives elsewhere.
-    let kfs = match (
-        env::var_os("KFS_BIN"),
-        env::var_os("CARGO_BIN_EXE_kfs-sandbox"),
-    ) {
+    let kfs = match (env::var_os("KFS_BIN"), env::var_os("CARGO_BIN_EXE_kfs-sandbox")) {
         (Some(kfs), _) => std::path::absolute(kfs)?,
         (None, Some(sandbox)) => Path::new(&sandbox).with_file_name("kfs"),
         (None, None) => env::current_exe()?.with_file_name("kfs"),
     };
-    ensure!(
-        kfs.is_file(),
-        "{} is missing: run `cargo build`, or set KFS_BIN",
-        kfs.display()
-    );
+    ensure!(kfs.is_file(), "{} is missing: run `cargo build`, or set KFS_BIN", kfs.display());
     Ok(kfs)
 }

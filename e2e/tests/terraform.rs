@@ -26,10 +26,7 @@ async fn makes_all_that_bootstrap_would() {
     s.write_file("provider.tf.json", provider.to_string());
     let program = tools::find("tofu").unwrap();
     let tofu = |arguments| s.run(program.to_str().unwrap(), arguments).ok();
-    let init = format!(
-        "init -plugin-dir={}",
-        tools::repository().join(".tools/conda/plugins").display()
-    );
+    let init = format!("init -plugin-dir={}", tools::repository().join(".tools/conda/plugins").display());
     tofu(&init).await;
     tofu("fmt -check -diff kfs.tf").await;
     tofu("apply -auto-approve -no-color").await;
@@ -37,14 +34,8 @@ async fn makes_all_that_bootstrap_would() {
     let rerun = bootstrap().args("--dry-run").await;
     assert!(rerun.stderr.ends_with("Nothing to do.\n"), "{rerun:?}");
     let read = |yaml: &str| serde_saphyr::from_str::<Value>(yaml).unwrap();
-    assert_eq!(
-        read(&tofu("output -raw kfs_helm_values").await),
-        read(&rerun.stdout)
-    );
-    assert_eq!(
-        bootstrap().args("--output terraform").ok().await,
-        configuration
-    );
+    assert_eq!(read(&tofu("output -raw kfs_helm_values").await), read(&rerun.stdout));
+    assert_eq!(bootstrap().args("--output terraform").ok().await, configuration);
 
     s.install(Install::default()).await;
     s.stack().apply(json!({})).await.wait_ready().await;

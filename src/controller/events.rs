@@ -47,7 +47,8 @@ impl Events {
             };
             notes.push((EventType::Normal, reason, change.to_string()));
         }
-        for condition in &after.conditions {
+        // A stack that has been let go of has no conditions to speak of.
+        for condition in after.conditions.iter().filter(|_| !report.released) {
             let known = before.conditions.iter().any(|old| {
                 (&old.type_, &old.status, &old.reason) == (&condition.type_, &condition.status, &condition.reason)
             });

@@ -18,7 +18,8 @@ const LONGEST_SUMMARY: usize = 100;
 type Verdict = (&'static str, &'static str, &'static str, String);
 
 pub fn of(stack: &Object, before: &StackStatus, report: &Report, now: Timestamp) -> StackStatus {
-    let node_pools = if report.pools_counted || !report.pools.is_empty() { report.pools.clone() } else { before.node_pools.clone() };
+    let node_pools =
+        if report.pools_counted || !report.pools.is_empty() { report.pools.clone() } else { before.node_pools.clone() };
     let suspended = stack.spec()["suspend"] == true && !stack.is_deleting();
     let stages = Stage::ALL.map(|stage| stage_verdict(report, stage));
     let mut problems: Vec<&Problem> = report.problems.iter().map(|(_, problem)| problem).collect();

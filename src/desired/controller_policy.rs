@@ -15,7 +15,8 @@ const REGION_TAG: &str = "topology.kubernetes.io/region";
 pub const QUEUE_ACTIONS: [&str; 3] = ["sqs:DeleteMessage", "sqs:GetQueueUrl", "sqs:ReceiveMessage"];
 
 pub fn policy(cluster: &Cluster, version: Version, node_role_arns: &[String], queue_arns: &[String]) -> Value {
-    let queue = (!queue_arns.is_empty()).then(|| allow("ReadInterruptions", &QUEUE_ACTIONS, json!(queue_arns), When::default()));
+    let queue = (!queue_arns.is_empty())
+        .then(|| allow("ReadInterruptions", &QUEUE_ACTIONS, json!(queue_arns), When::default()));
     let statements = instances(cluster, version).into_iter().chain(instance_profiles(cluster, node_role_arns));
     document(statements.chain(discovery(cluster, version)).chain(queue))
 }

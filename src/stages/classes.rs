@@ -77,8 +77,13 @@ async fn converge(
         return live.map_or(Ok(()), |live| readiness(&path, live)).map(|()| Progress::Settled);
     };
     let launches_as = |spec: &Value| (spec["role"].clone(), spec["instanceProfile"].clone());
-    if !platform.iam.classes.contains(name) && live.is_none_or(|live| launches_as(live.spec()) != launches_as(manifest.spec())) {
-        return Err(Problem::waiting("WaitingForIam", format!("class {name} waits until its nodes would be able to join")));
+    if !platform.iam.classes.contains(name)
+        && live.is_none_or(|live| launches_as(live.spec()) != launches_as(manifest.spec()))
+    {
+        return Err(Problem::waiting(
+            "WaitingForIam",
+            format!("class {name} waits until its nodes would be able to join"),
+        ));
     }
     if live.is_some_and(|live| !bystanders::allow_class(pass, fleet, live, manifest)) {
         return Ok(Progress::Present);

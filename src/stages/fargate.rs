@@ -117,11 +117,7 @@ async fn operate(pass: Pass<'_>, goal: &Goal, live: &[Live], layout: &Layout, po
     check_free(pass, &goal.cluster, live, has_work)?;
 
     if let Some(failed) = failed {
-        pass.note(Problem::stalled(
-            "ProfileFailed",
-            format!("profile {} is {}: {}", failed.name(), failed.status, listing(&failed.issues)),
-            "correct what EKS names; kfs deletes the profile and tries again",
-        ));
+        pass.note(self::failed(failed));
         return pass
             .write_aws(pass.is_due("failed profile").then(|| fargate_profile::removal(cluster, failed.name())))
             .await;
@@ -162,6 +158,11 @@ pub fn check_free(pass: Pass, cluster: &Cluster, live: &[Live], has_work: bool) 
         return Err(Problem::waiting("ClusterUpdating", "profiles cannot change until the cluster's update is over"));
     }
     Ok(())
+}
+
+pub fn failed(live: &Live) -> Problem {
+    let cause = format!("profile {} is {}: {}", live.name(), live.status, listing(&live.issues));
+    Problem::stalled("ProfileFailed", cause, "correct what EKS names; kfs deletes the profile and tries again")
 }
 
 pub fn busy(profile: &str, status: &str) -> Problem {

@@ -49,7 +49,10 @@ fn step(pass: Pass, pool: &Object, goal: Option<&Goal>) -> Option<Step<Write>> {
         patch["metadata"] = json!({"annotations": {marks::ROLLOUT: record.stop().annotation()}});
     }
     // kfs opened the guard for an empty pool, and a node came before the pool went.
-    if pool.annotation(marks::ALLOW_DELETE) == Some("true") && !pool.may_take_nodes() && !pass.claims_of(pool.name()).is_empty() {
+    if pool.annotation(marks::ALLOW_DELETE) == Some("true")
+        && !pool.may_take_nodes()
+        && !pass.claims_of(pool.name()).is_empty()
+    {
         patch["metadata"]["annotations"][marks::ALLOW_DELETE] = json!(null);
     }
     // A pool that has left the spec is held whatever its mode was.

@@ -85,7 +85,8 @@ async fn controller(pass: Pass<'_>, goal: &Goal) -> bool {
     // Each version's permissions include those of the ones before, whose pods may still be serving.
     let version = goal.karpenter.version.max(install.version.unwrap_or(goal.karpenter.version));
     // Karpenter reads its old queue until it has been pointed at one that exists.
-    let still_read = install.deployment.as_ref().filter(|_| install.is_ours()).and_then(|live| setting(live, QUEUE_VARIABLE));
+    let still_read =
+        install.deployment.as_ref().filter(|_| install.is_ours()).and_then(|live| setting(live, QUEUE_VARIABLE));
     let queues = goal.queue.iter().map(|queue| queue.name.as_str()).chain(still_read.filter(|name| !name.is_empty()));
     let queues: BTreeSet<String> = queues.map(|name| cluster.arn("sqs", name)).collect();
     let policy = controller_policy::policy(cluster, version, &node_roles, &Vec::from_iter(queues));

@@ -56,7 +56,10 @@ pub async fn remove_role(pass: Pass<'_>, cluster: &Cluster, name: &str) -> Resul
         borrowers = fargate_profile::observe(pass.aws(), &cluster.name, "").await?;
         borrowers.retain(|other| !aws::is_ours(&other.tags) && name_in(&other.profile.pod_execution_role_arn) == name);
     }
-    if borrowers.is_empty() && name.starts_with(&names.prefix()) && live.as_ref().is_none_or(|live| aws::is_ours(&live.head.tags)) {
+    if borrowers.is_empty()
+        && name.starts_with(&names.prefix())
+        && live.as_ref().is_none_or(|live| aws::is_ours(&live.head.tags))
+    {
         if name == names.node_role() || name == names.pod_execution_role() {
             access::remove(pass, cluster, &cluster.role_arn(name), true).await?;
         }

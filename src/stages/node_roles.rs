@@ -86,7 +86,7 @@ pub async fn let_join(
         let listed = role.iter().filter(|_| joined).flat_map(|role| role.classes.iter().cloned());
         let live = fleet.classes.iter().filter(|class| class.spec()["role"] == name_in(&arn));
         let users: BTreeSet<String> = listed.clone().chain(live.map(|class| class.name().into())).collect();
-        let credit = pass.remember(|ledger| ledger.node_roles.entry(arn).or_default().classes.extend(users));
+        let credit = pass.remember(|ledger| ledger.node_roles.entry(arn.clone()).or_default().classes.extend(users));
         if pass.check(credit.await).is_some() {
             ready.extend(listed);
         }
@@ -121,7 +121,9 @@ pub async fn release_unused(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Resul
     for (arn, used) in pass.ledger().node_roles {
         // Only of the stack's own instance profile is it known which role it holds.
         let may_launch_with_it = |class: &Object| match class.spec()["instanceProfile"].as_str() {
-            Some(profile) => used.classes.contains(class.name()) && pass.spec().iam.instance_profile.as_deref() != Some(profile),
+            Some(profile) => {
+                used.classes.contains(class.name()) && pass.spec().iam.instance_profile.as_deref() != Some(profile)
+            }
             None => class.spec()["role"] == name_in(&arn),
         };
         // A preview's classes have not been written, so they still name the old role.

@@ -101,10 +101,7 @@ impl Log {
         let file = File::create(path)
             .and_then(|_| File::options().append(true).open(path))
             .with_context(|| format!("creating {}", path.display()))?;
-        Ok(Self {
-            calls: Mutex::new((file, Vec::new())),
-            holder: Mutex::default(),
-        })
+        Ok(Self { calls: Mutex::new((file, Vec::new())), holder: Mutex::default() })
     }
 
     /// Returns once the call may be answered.
@@ -118,12 +115,7 @@ impl Log {
         {
             let (release, released) = oneshot::channel();
             // Either fails only by the write being let go.
-            holder
-                .send(HeldWrite {
-                    call,
-                    _release: release,
-                })
-                .ok();
+            holder.send(HeldWrite { call, _release: release }).ok();
             released.await.ok();
         }
     }
@@ -149,11 +141,6 @@ impl Log {
 
     pub fn since(&self, mark: Mark, wanted: impl Fn(&Call) -> bool) -> Vec<Call> {
         let calls = &lock(&self.calls).1;
-        calls
-            .iter()
-            .skip(mark.0)
-            .filter(|call| wanted(call))
-            .cloned()
-            .collect()
+        calls.iter().skip(mark.0).filter(|call| wanted(call)).cloned().collect()
     }
 }

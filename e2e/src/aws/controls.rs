@@ -5,9 +5,7 @@ use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{
-    ACCOUNT, AuthMode, Aws, Call, Delays, Faults, HeldWrite, Mark, Options, ecr, eks, snapshot,
-};
+use super::{ACCOUNT, AuthMode, Aws, Call, Delays, Faults, HeldWrite, Mark, Options, ecr, eks, snapshot};
 
 impl Aws {
     /// Applies to operations under way too: a long delay holds a state until the test shortens it.
@@ -54,10 +52,7 @@ impl Aws {
 
     /// Adds a cluster with its own CA and issuer, and no API server behind it.
     pub fn add_cluster(&self, name: &str) -> Result<()> {
-        let options = Options {
-            cluster_name: name.into(),
-            ..self.options().clone()
-        };
+        let options = Options { cluster_name: name.into(), ..self.options().clone() };
         let ca = rcgen::generate_simple_self_signed(["kubernetes".to_owned()])?;
         let endpoint = "https://other-cluster.invalid";
         let cluster = eks::Cluster::new(&options, self.network(), endpoint, &ca.cert.pem(), None);
@@ -67,10 +62,7 @@ impl Aws {
 
     /// What ECR's `GetAuthorizationToken` answers. The user name is `AWS`.
     pub fn set_ecr_login(&self, proxy_endpoint: &str, password: &str) {
-        self.state().ecr = ecr::Login {
-            proxy_endpoint: proxy_endpoint.into(),
-            password: password.into(),
-        };
+        self.state().ecr = ecr::Login { proxy_endpoint: proxy_endpoint.into(), password: password.into() };
     }
 
     /// Denies an action, such as `iam:CreateRole` or `iam:*`, to all but the tests and stand-ins.
@@ -137,17 +129,12 @@ impl Aws {
         let event = PutEventsRequestEntry::builder()
             .source("aws.ec2")
             .detail_type("EC2 Spot Instance Interruption Warning")
-            .resources(format!(
-                "arn:{partition}:ec2:{region}:{ACCOUNT}:instance/{instance_id}"
-            ))
+            .resources(format!("arn:{partition}:ec2:{region}:{ACCOUNT}:instance/{instance_id}"))
             .detail(detail.to_string())
             .build();
         let client = aws_sdk_eventbridge::Client::new(&self.stand_in_config());
         let answer = client.put_events().entries(event).send().await?;
-        ensure!(
-            answer.failed_entry_count() == 0,
-            "EventBridge refused the event: {answer:?}"
-        );
+        ensure!(answer.failed_entry_count() == 0, "EventBridge refused the event: {answer:?}");
         Ok(())
     }
 }

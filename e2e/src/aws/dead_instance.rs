@@ -16,13 +16,7 @@ impl Aws {
             leaf("instanceId", "i-0dead0000000000000"),
             leaf("launchTime", &format!("{launched:.0}")),
             parent("instanceState", vec![leaf("name", "terminated")]),
-            parent(
-                "stateReason",
-                vec![
-                    leaf("code", code),
-                    leaf("message", &format!("{code}: {message}")),
-                ],
-            ),
+            parent("stateReason", vec![leaf("code", code), leaf("message", &format!("{code}: {message}"))]),
             parent("tagSet", vec![parent("item", tag)]),
         ];
         self.state().dead_instance = Some(parent("item", fields));
@@ -38,12 +32,7 @@ impl Aws {
         if request.action != "DescribeInstances" || !values.any(|value| value == "terminated") {
             return None;
         }
-        let path = [
-            "instancesSet",
-            "item",
-            "reservationSet",
-            "DescribeInstancesResponse",
-        ];
+        let path = ["instancesSet", "item", "reservationSet", "DescribeInstancesResponse"];
         let wrap = |inner, name| Element::parent(name, vec![inner]);
         let instance = self.state().dead_instance.clone()?;
         Some(Reply::document(&path.into_iter().fold(instance, wrap)))

@@ -15,10 +15,7 @@ pub struct Login {
 
 impl Default for Login {
     fn default() -> Self {
-        Self {
-            proxy_endpoint: "https://registry.invalid".into(),
-            password: "sandbox".into(),
-        }
+        Self { proxy_endpoint: "https://registry.invalid".into(), password: "sandbox".into() }
     }
 }
 

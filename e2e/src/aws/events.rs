@@ -23,11 +23,7 @@ pub async fn handle(aws: &Aws, mut request: Request) -> Result<Reply> {
 
 /// An answer to `PutTargets` or `RemoveTargets` in which every entry failed.
 pub fn fail_entries(request: &Request) -> Reply {
-    let ids = request
-        .list("Targets")
-        .iter()
-        .map(|target| &target["Id"])
-        .chain(request.list("Ids"));
+    let ids = request.list("Targets").iter().map(|target| &target["Id"]).chain(request.list("Ids"));
     let failure = |id| {
         json!({
             "TargetId": id,
@@ -40,25 +36,17 @@ pub fn fail_entries(request: &Request) -> Reply {
 }
 
 pub async fn rules(moto: &Moto) -> Result<Vec<Value>> {
-    let answer = moto
-        .json("events", "ListRules", json!({"Limit": 300}))
-        .await?;
+    let answer = moto.json("events", "ListRules", json!({"Limit": 300})).await?;
     Ok(items(&answer["Rules"]).into())
 }
 
 pub async fn targets(moto: &Moto, rule: &Value) -> Result<Vec<Value>> {
-    let answer = moto
-        .json("events", "ListTargetsByRule", json!({"Rule": rule}))
-        .await?;
+    let answer = moto.json("events", "ListTargetsByRule", json!({"Rule": rule})).await?;
     Ok(items(&answer["Targets"]).into())
 }
 
 pub async fn tags(moto: &Moto, rule_arn: &Value) -> Result<Value> {
-    let answer = moto.json(
-        "events",
-        "ListTagsForResource",
-        json!({"ResourceARN": rule_arn}),
-    );
+    let answer = moto.json("events", "ListTagsForResource", json!({"ResourceARN": rule_arn}));
     Ok(answer.await?["Tags"].take())
 }
 
@@ -66,33 +54,19 @@ fn require(holds: bool, field: &str, rule: &str) -> Result<()> {
     let message = format!(
         "1 validation error detected: Value at '{field}' failed to satisfy constraint: Member must have {rule}"
     );
-    holds
-        .then_some(())
-        .ok_or(Error::new(400, "ValidationException", message))
+    holds.then_some(()).ok_or(Error::new(400, "ValidationException", message))
 }
 
 fn require_name(name: &str, field: &str) -> Result<()> {
-    require(
-        is_name(name, 64, "._-"),
-        field,
-        "1 to 64 characters of [A-Za-z0-9._-]",
-    )
+    require(is_name(name, 64, "._-"), field, "1 to 64 characters of [A-Za-z0-9._-]")
 }
 
 async fn prepare_rule(moto: &Moto, request: &mut Request) -> Result<()> {
     require_name(request.text("Name"), "name")?;
     for (field, longest) in [("Description", 512), ("EventPattern", 2048)] {
-        require(
-            request.text(field).len() <= longest,
-            field,
-            &format!("at most {longest} characters"),
-        )?;
+        require(request.text(field).len() <= longest, field, &format!("at most {longest} characters"))?;
     }
-    let existing = moto.json(
-        "events",
-        "DescribeRule",
-        json!({"Name": request.text("Name")}),
-    );
+    let existing = moto.json("events", "DescribeRule", json!({"Name": request.text("Name")}));
     if let Some(rule) = found(existing.await)? {
         // An update ignores the tags that it is given.
         request.set("Tags", tags(moto, &rule["Arn"]).await?);
@@ -106,9 +80,7 @@ async fn check_targets(moto: &Moto, request: &Request) -> Result<()> {
         require_name(target["Id"].as_str().unwrap_or_default(), "targets.id")?;
     }
     let existing = found(targets(moto, &request.params["Rule"]).await)?.unwrap_or_default();
-    let kept = existing
-        .iter()
-        .filter(|old| added.iter().all(|new| new["Id"] != old["Id"]));
+    let kept = existing.iter().filter(|old| added.iter().all(|new| new["Id"] != old["Id"]));
     if kept.count() + added.len() > TARGETS_PER_RULE {
         let message = "The requested resource exceeds the maximum number allowed.";
         return Err(Error::new(400, "LimitExceededException", message));
@@ -120,9 +92,7 @@ async fn put_events(aws: &Aws, request: &Request) -> Result<Reply> {
     let mut results = Vec::new();
     let mut failed = 0;
     for entry in request.list("Entries") {
-        let speaks_for_aws = entry["Source"]
-            .as_str()
-            .is_some_and(|source| source.starts_with("aws."));
+        let speaks_for_aws = entry["Source"].as_str().is_some_and(|source| source.starts_with("aws."));
         if speaks_for_aws && is_product(&request.principal) {
             failed += 1;
             results.push(json!({"ErrorCode": "NotAuthorizedForSourceException", "ErrorMessage": "Not authorized for the source."}));
@@ -148,9 +118,7 @@ async fn put_events(aws: &Aws, request: &Request) -> Result<Reply> {
         }
         results.push(json!({"EventId": event["id"]}));
     }
-    Ok(Reply::json(
-        &json!({"FailedEntryCount": failed, "Entries": results}),
-    ))
+    Ok(Reply::json(&json!({"FailedEntryCount": failed, "Entries": results})))
 }
 
 /// JSON that travels inside a string.
@@ -161,16 +129,12 @@ pub fn parse(text: &Value) -> Value {
 /// Understands exact values and `prefix`.
 fn matches(pattern: &Value, event: &Value) -> bool {
     match pattern {
-        Value::Object(fields) => fields
-            .iter()
-            .all(|(name, pattern)| matches(pattern, &event[name])),
+        Value::Object(fields) => fields.iter().all(|(name, pattern)| matches(pattern, &event[name])),
         Value::Array(choices) => choices.iter().any(|choice| {
-            items(event)
-                .iter()
-                .any(|value| match (choice["prefix"].as_str(), value.as_str()) {
-                    (Some(prefix), Some(text)) => text.starts_with(prefix),
-                    _ => choice == value,
-                })
+            items(event).iter().any(|value| match (choice["prefix"].as_str(), value.as_str()) {
+                (Some(prefix), Some(text)) => text.starts_with(prefix),
+                _ => choice == value,
+            })
         }),
         _ => false,
     }

@@ -79,12 +79,7 @@ impl Default for Faults {
 impl Faults {
     /// One kind of fault on every call that matches `actions`.
     pub fn always(kind: Fault, actions: &str) -> Self {
-        Self {
-            share: 1.0,
-            kinds: vec![kind],
-            actions: actions.into(),
-            ..Self::default()
-        }
+        Self { share: 1.0, kinds: vec![kind], actions: actions.into(), ..Self::default() }
     }
 }
 
@@ -104,8 +99,7 @@ impl Injector {
     }
 
     pub fn deny(&mut self, principal: &str, action: &str) {
-        self.denials
-            .push((WildMatch::new(principal), WildMatch::new(action)));
+        self.denials.push((WildMatch::new(principal), WildMatch::new(action)));
     }
 
     pub fn clear_denials(&mut self) {
@@ -115,9 +109,7 @@ impl Injector {
     pub fn authorize(&self, request: &Request) -> Result<()> {
         let (principal, action) = (&request.principal, request.iam_action());
         let mut denials = self.denials.iter();
-        if !is_product(principal)
-            || !denials.any(|(who, what)| who.matches(principal) && what.matches(&action))
-        {
+        if !is_product(principal) || !denials.any(|(who, what)| who.matches(principal) && what.matches(&action)) {
             return Ok(());
         }
         let (status, code) = match request.service.as_str() {
@@ -151,8 +143,7 @@ impl Injector {
 
     pub fn remember(&mut self, request: &Request, reply: &Reply) {
         if is_product(&request.principal) && is_repeatable(request) && reply.status < 500 {
-            self.last_answers
-                .insert(key(request), (Instant::now(), reply.clone()));
+            self.last_answers.insert(key(request), (Instant::now(), reply.clone()));
         }
     }
 
@@ -188,10 +179,5 @@ fn is_repeatable(request: &Request) -> bool {
 }
 
 fn key(request: &Request) -> String {
-    format!(
-        "{} {} {}",
-        request.region,
-        request.iam_action(),
-        request.params
-    )
+    format!("{} {} {}", request.region, request.iam_action(), request.params)
 }

@@ -19,8 +19,7 @@ use super::{Aws, Call, Fault, compute, ecr, eks, events, faults, iam, sqs, sts};
 pub async fn serve(listener: TcpListener, aws: Aws) {
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
     let router = Router::new().fallback(accept).with_state(aws.clone());
-    let server = axum::serve(listener, router)
-        .with_graceful_shutdown(async move { aws.0.stopped.notified().await });
+    let server = axum::serve(listener, router).with_graceful_shutdown(async move { aws.0.stopped.notified().await });
     if let Err(error) = server.await {
         tracing::error!(%error, "the AWS endpoint stopped");
     }

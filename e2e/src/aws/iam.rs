@@ -38,11 +38,7 @@ pub struct Role {
 /// The role with this name, or with the name that this ARN ends in.
 pub async fn role(aws: &Aws, name_or_arn: &str) -> Result<Option<Role>> {
     let name = name_or_arn.rsplit('/').next().unwrap_or_default();
-    let answer = found(
-        aws.moto()
-            .query("iam", "GetRole", &[("RoleName", name)])
-            .await,
-    )?;
+    let answer = found(aws.moto().query("iam", "GetRole", &[("RoleName", name)]).await)?;
     let state = aws.state();
     let created = state.iam.created.get(&name.to_lowercase());
     Ok(answer.map(|role| Role {
@@ -55,35 +51,26 @@ pub async fn role(aws: &Aws, name_or_arn: &str) -> Result<Option<Role>> {
 
 /// The role with exactly this ARN, as other services see it.
 pub async fn visible_role(aws: &Aws, arn: &str) -> Result<Option<Role>> {
-    Ok(role(aws, arn)
-        .await?
-        .filter(|role| role.propagated && role.arn == arn))
+    Ok(role(aws, arn).await?.filter(|role| role.propagated && role.arn == arn))
 }
 
 pub async fn create_oidc_provider(moto: &Moto, issuer: &str) -> Result<()> {
     let provider = [("Url", issuer), ("ClientIDList.member.1", STS_AUDIENCE)];
-    moto.query("iam", "CreateOpenIDConnectProvider", &provider)
-        .await
-        .map(drop)
+    moto.query("iam", "CreateOpenIDConnectProvider", &provider).await.map(drop)
 }
 
 pub async fn handle(aws: &Aws, mut request: Request) -> Result<Reply> {
     managed_policies::hide(aws, &mut request).await?;
     iam_rules::check(aws, &request).await?;
     let mut reply = match request.action.as_str() {
-        "CreateServiceLinkedRole" => {
-            create_service_linked_role(aws, request.text("AWSServiceName")).await?
-        }
+        "CreateServiceLinkedRole" => create_service_linked_role(aws, request.text("AWSServiceName")).await?,
         "AddClientIDToOpenIDConnectProvider" | "RemoveClientIDFromOpenIDConnectProvider" => {
             edit_client_ids(aws.moto(), &request).await?
         }
         "ListInstanceProfileTags" => {
             let profile = instance_profile(aws.moto(), request.text("InstanceProfileName")).await?;
             let tags = Element::parent("Tags", profile.list("Tags").into());
-            Reply::xml(
-                &request.action,
-                vec![tags, Element::leaf("IsTruncated", "false")],
-            )
+            Reply::xml(&request.action, vec![tags, Element::leaf("IsTruncated", "false")])
         }
         _ => aws.moto().forward(&request).await?,
     };
@@ -122,13 +109,7 @@ fn omit_tags(reply: &mut Reply) {
 
 /// Without its roles, whose tags would be mistaken for its own.
 pub async fn instance_profile(moto: &Moto, name: &str) -> Result<Element> {
-    let answer = moto
-        .query(
-            "iam",
-            "GetInstanceProfile",
-            &[("InstanceProfileName", name)],
-        )
-        .await?;
+    let answer = moto.query("iam", "GetInstanceProfile", &[("InstanceProfileName", name)]).await?;
     let mut profile = answer.find("InstanceProfile").cloned().unwrap_or_default();
     profile.children.retain(|field| field.name != "Roles");
     Ok(profile)
@@ -136,24 +117,14 @@ pub async fn instance_profile(moto: &Moto, name: &str) -> Result<Element> {
 
 /// Every item of one of IAM's lists.
 pub async fn list(moto: &Moto, action: &str, field: &str) -> Result<Vec<Element>> {
-    Ok(moto
-        .query("iam", action, &[("MaxItems", "1000")])
-        .await?
-        .list(field)
-        .into())
+    Ok(moto.query("iam", action, &[("MaxItems", "1000")]).await?.list(field).into())
 }
 
 pub async fn inline_policies(moto: &Moto, role: &str) -> Result<BTreeMap<String, Value>> {
     let role = ("RoleName", role);
     let mut policies = BTreeMap::new();
-    for name in moto
-        .query("iam", "ListRolePolicies", &[role])
-        .await?
-        .texts("member")
-    {
-        let answer = moto
-            .query("iam", "GetRolePolicy", &[role, ("PolicyName", name)])
-            .await?;
+    for name in moto.query("iam", "ListRolePolicies", &[role]).await?.texts("member") {
+        let answer = moto.query("iam", "GetRolePolicy", &[role, ("PolicyName", name)]).await?;
         policies.insert(name.into(), policy::decode(answer.text("PolicyDocument")));
     }
     Ok(policies)
@@ -166,9 +137,7 @@ pub async fn create_service_linked_role(aws: &Aws, service: &str) -> Result<Repl
         "ec2fleet.amazonaws.com" => "AWSServiceRoleForEC2Fleet",
         "eks-fargate.amazonaws.com" => "AWSServiceRoleForAmazonEKSForFargate",
         _ => {
-            return invalid(format!(
-                "Cannot find Service Linked Role template for {service}"
-            ));
+            return invalid(format!("Cannot find Service Linked Role template for {service}"));
         }
     };
     let trust = json!({"Version": "2012-10-17", "Statement": [
@@ -180,59 +149,31 @@ pub async fn create_service_linked_role(aws: &Aws, service: &str) -> Result<Repl
         ("AssumeRolePolicyDocument", &trust.to_string()),
     ];
     match aws.moto().query("iam", "CreateRole", &role).await {
-        Err(error) if error.code == "EntityAlreadyExists" => invalid(format!(
-            "Service role name {name} has been taken in this account, please try a different suffix."
-        )),
-        created => Ok(Reply::xml(
-            "CreateServiceLinkedRole",
-            created?.list("CreateRoleResult").into(),
-        )),
+        Err(error) if error.code == "EntityAlreadyExists" => {
+            invalid(format!("Service role name {name} has been taken in this account, please try a different suffix."))
+        }
+        created => Ok(Reply::xml("CreateServiceLinkedRole", created?.list("CreateRoleResult").into())),
     }
 }
 
 /// moto cannot edit a provider, so it is made again.
 async fn edit_client_ids(moto: &Moto, request: &Request) -> Result<Reply> {
-    let arn = [(
-        "OpenIDConnectProviderArn",
-        request.text("OpenIDConnectProviderArn"),
-    )];
+    let arn = [("OpenIDConnectProviderArn", request.text("OpenIDConnectProviderArn"))];
     let provider = moto.query("iam", "GetOpenIDConnectProvider", &arn).await?;
-    let members = |list| {
-        provider
-            .list(list)
-            .iter()
-            .map(|member| member.value.as_str())
-    };
+    let members = |list| provider.list(list).iter().map(|member| member.value.as_str());
     let edited = request.text("ClientID");
     let added = request.action.starts_with("Add").then_some(edited);
-    let client_ids = members("ClientIDList")
-        .filter(|&id| id != edited)
-        .chain(added);
+    let client_ids = members("ClientIDList").filter(|&id| id != edited).chain(added);
 
     let url = format!("https://{}", provider.text("Url"));
     let mut fields = vec![("Url".to_owned(), url.as_str())];
-    fields.extend(
-        client_ids
-            .zip(1..)
-            .map(|(id, n)| (format!("ClientIDList.member.{n}"), id)),
-    );
-    fields.extend(
-        members("ThumbprintList")
-            .zip(1..)
-            .map(|(print, n)| (format!("ThumbprintList.member.{n}"), print)),
-    );
+    fields.extend(client_ids.zip(1..).map(|(id, n)| (format!("ClientIDList.member.{n}"), id)));
+    fields.extend(members("ThumbprintList").zip(1..).map(|(print, n)| (format!("ThumbprintList.member.{n}"), print)));
     for (tag, n) in provider.list("Tags").iter().zip(1..) {
-        fields.extend(
-            ["Key", "Value"].map(|part| (format!("Tags.member.{n}.{part}"), tag.text(part))),
-        );
+        fields.extend(["Key", "Value"].map(|part| (format!("Tags.member.{n}.{part}"), tag.text(part))));
     }
-    let fields: Vec<_> = fields
-        .iter()
-        .map(|(name, value)| (name.as_str(), *value))
-        .collect();
-    moto.query("iam", "DeleteOpenIDConnectProvider", &arn)
-        .await?;
-    moto.query("iam", "CreateOpenIDConnectProvider", &fields)
-        .await?;
+    let fields: Vec<_> = fields.iter().map(|(name, value)| (name.as_str(), *value)).collect();
+    moto.query("iam", "DeleteOpenIDConnectProvider", &arn).await?;
+    moto.query("iam", "CreateOpenIDConnectProvider", &fields).await?;
     Ok(Reply::xml(&request.action, Vec::new()))
 }

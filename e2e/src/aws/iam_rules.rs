@@ -21,49 +21,24 @@ pub async fn check(aws: &Aws, request: &Request) -> Result<()> {
 
 fn check_text(request: &Request) -> Result<()> {
     let invalid = |field: &str, rule: &str| {
-        let message = format!(
-            "1 validation error detected: Value at '{field}' failed to satisfy constraint: {rule}"
-        );
+        let message = format!("1 validation error detected: Value at '{field}' failed to satisfy constraint: {rule}");
         Err(Error::new(400, "ValidationError", message))
     };
-    for (field, longest) in [
-        ("RoleName", 64),
-        ("PolicyName", 128),
-        ("InstanceProfileName", 128),
-    ] {
-        if request.params[field]
-            .as_str()
-            .is_some_and(|name| !is_name(name, longest, "_+=,.@-"))
-        {
-            return invalid(
-                field,
-                &format!("Member must have 1 to {longest} characters of [\\w+=,.@-]"),
-            );
+    for (field, longest) in [("RoleName", 64), ("PolicyName", 128), ("InstanceProfileName", 128)] {
+        if request.params[field].as_str().is_some_and(|name| !is_name(name, longest, "_+=,.@-")) {
+            return invalid(field, &format!("Member must have 1 to {longest} characters of [\\w+=,.@-]"));
         }
     }
     let is_path = |path: &str| path.starts_with('/') && path.ends_with('/') && path.len() <= 512;
     if !request.params["Path"].as_str().is_none_or(is_path) {
-        return invalid(
-            "Path",
-            "Member must begin and end with / and have at most 512 characters",
-        );
+        return invalid("Path", "Member must begin and end with / and have at most 512 characters");
     }
     let description = request.text("Description");
     if description.chars().count() > 1000 || description.chars().any(|c| c > '\u{ff}') {
-        return invalid(
-            "Description",
-            "Member must have at most 1000 Latin-1 characters",
-        );
+        return invalid("Description", "Member must have at most 1000 Latin-1 characters");
     }
-    if !request
-        .form_tags()
-        .iter()
-        .all(|(key, value)| is_tag(key, value))
-    {
-        return invalid(
-            "Tags",
-            "Member must satisfy regular expression pattern: [\\p{L}\\p{Z}\\p{N}_.:/=+\\-@]*",
-        );
+    if !request.form_tags().iter().all(|(key, value)| is_tag(key, value)) {
+        return invalid("Tags", "Member must satisfy regular expression pattern: [\\p{L}\\p{Z}\\p{N}_.:/=+\\-@]*");
     }
     Ok(())
 }
@@ -78,15 +53,9 @@ fn limit_exceeded(message: String) -> Result<()> {
 
 fn check_document(request: &Request) -> Result<()> {
     let (field, quota, limit) = match request.action.as_str() {
-        "CreateRole" => (
-            "AssumeRolePolicyDocument",
-            "ACLSizePerRole",
-            TRUST_POLICY_SIZE,
-        ),
+        "CreateRole" => ("AssumeRolePolicyDocument", "ACLSizePerRole", TRUST_POLICY_SIZE),
         "UpdateAssumeRolePolicy" => ("PolicyDocument", "ACLSizePerRole", TRUST_POLICY_SIZE),
-        "CreatePolicy" | "CreatePolicyVersion" => {
-            ("PolicyDocument", "PolicySize", MANAGED_POLICY_SIZE)
-        }
+        "CreatePolicy" | "CreatePolicyVersion" => ("PolicyDocument", "PolicySize", MANAGED_POLICY_SIZE),
         _ => return Ok(()),
     };
     let document = request.text(field);
@@ -94,8 +63,7 @@ fn check_document(request: &Request) -> Result<()> {
         return limit_exceeded(format!("Cannot exceed quota for {quota}: {limit}"));
     }
     if request.action == "CreateRole" && !is_trust_policy(document) {
-        let message =
-            "Each statement of a trust policy needs Effect, Principal and Action, and no Resource";
+        let message = "Each statement of a trust policy needs Effect, Principal and Action, and no Resource";
         return Err(Error::new(400, "MalformedPolicyDocument", message));
     }
     Ok(())
@@ -114,11 +82,7 @@ fn is_trust_policy(document: &str) -> bool {
 async fn check_against_account(aws: &Aws, request: &Request) -> Result<()> {
     let moto = aws.moto();
     if let Some(boundary) = request.params["PermissionsBoundary"].as_str()
-        && found(
-            moto.query("iam", "GetPolicy", &[("PolicyArn", boundary)])
-                .await,
-        )?
-        .is_none()
+        && found(moto.query("iam", "GetPolicy", &[("PolicyArn", boundary)]).await)?.is_none()
     {
         let message = format!("Scope ARN: {boundary} does not exist or is not attachable.");
         return Err(Error::new(404, "NoSuchEntity", message));
@@ -137,21 +101,15 @@ async fn check_against_account(aws: &Aws, request: &Request) -> Result<()> {
             return Err(Error::new(404, "NoSuchEntity", message));
         }
         "AttachRolePolicy" => {
-            let answer = found(moto.query("iam", "ListAttachedRolePolicies", &[role]).await)?
-                .unwrap_or_default();
+            let answer = found(moto.query("iam", "ListAttachedRolePolicies", &[role]).await)?.unwrap_or_default();
             let attached = answer.texts("PolicyArn");
-            if attached.len() >= POLICIES_PER_ROLE && !attached.contains(&request.text("PolicyArn"))
-            {
-                return limit_exceeded(format!(
-                    "Cannot exceed quota for PoliciesPerRole: {POLICIES_PER_ROLE}"
-                ));
+            if attached.len() >= POLICIES_PER_ROLE && !attached.contains(&request.text("PolicyArn")) {
+                return limit_exceeded(format!("Cannot exceed quota for PoliciesPerRole: {POLICIES_PER_ROLE}"));
             }
         }
         "PutRolePolicy" => {
             let mut total = size(request.text("PolicyDocument"));
-            for (other, document) in
-                found(iam::inline_policies(moto, name).await)?.unwrap_or_default()
-            {
+            for (other, document) in found(iam::inline_policies(moto, name).await)?.unwrap_or_default() {
                 if other != request.text("PolicyName") {
                     total += size(&document.to_string());
                 }
@@ -170,12 +128,9 @@ async fn check_against_account(aws: &Aws, request: &Request) -> Result<()> {
 /// A name is taken under every path, and in every case.
 async fn check_policy_name(moto: &Moto, name: &str) -> Result<()> {
     let policies = iam::list(moto, "ListPolicies", "Policies").await?;
-    let mut customers = policies
-        .iter()
-        .filter(|policy| !policy.text("Path").starts_with(HIDDEN_PATH));
+    let mut customers = policies.iter().filter(|policy| !policy.text("Path").starts_with(HIDDEN_PATH));
     if customers.any(|policy| policy.text("PolicyName").eq_ignore_ascii_case(name)) {
-        let message =
-            format!("A policy called {name} already exists. Duplicate names are not allowed.");
+        let message = format!("A policy called {name} already exists. Duplicate names are not allowed.");
         return Err(Error::new(409, "EntityAlreadyExists", message));
     }
     Ok(())

@@ -7,7 +7,8 @@ use super::request::Request;
 
 pub const HIDDEN_PATH: &str = "/aws-managed/";
 
-const PLACEHOLDER: &str = r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"sts:GetCallerIdentity","Resource":"*"}]}"#;
+const PLACEHOLDER: &str =
+    r#"{"Version":"2012-10-17","Statement":[{"Effect":"Allow","Action":"sts:GetCallerIdentity","Resource":"*"}]}"#;
 
 const KNOWN: [&str; 23] = [
     "AWSXRayDaemonWriteAccess",
@@ -48,19 +49,12 @@ pub async fn hide(aws: &Aws, request: &mut Request) -> Result<()> {
     let edits_policy = request.is_write() && !request.action.contains("Role");
     for parameter in ["PolicyArn", "PermissionsBoundary"] {
         let named = request.text(parameter).strip_prefix(&public_prefix(aws));
-        let Some(known) = KNOWN
-            .into_iter()
-            .find(|&known| Some(known) == named && !edits_policy)
-        else {
+        let Some(known) = KNOWN.into_iter().find(|&known| Some(known) == named && !edits_policy) else {
             continue;
         };
         let full_name = format!("{HIDDEN_PATH}{known}");
         let (path, name) = full_name.split_at(full_name.rfind('/').map_or(0, |slash| slash + 1));
-        let policy = [
-            ("Path", path),
-            ("PolicyName", name),
-            ("PolicyDocument", PLACEHOLDER),
-        ];
+        let policy = [("Path", path), ("PolicyName", name), ("PolicyDocument", PLACEHOLDER)];
         match aws.moto().query("iam", "CreatePolicy", &policy).await {
             Err(error) if error.code != "EntityAlreadyExists" => return Err(error),
             _ => request.set(parameter, hidden_prefix(aws) + known),
@@ -77,9 +71,7 @@ pub fn reveal(aws: &Aws, text: &str) -> String {
 pub fn omit_from_list(reply: &mut Reply) {
     let mut answer = reply.to_xml();
     if let Some(policies) = answer.find_mut("Policies") {
-        policies
-            .children
-            .retain(|policy| !policy.text("Path").starts_with(HIDDEN_PATH));
+        policies.children.retain(|policy| !policy.text("Path").starts_with(HIDDEN_PATH));
         reply.body = answer.to_string();
     }
 }

@@ -56,10 +56,8 @@ pub const STAND_IN: &str = "stand-in";
 pub const USER: &str = "user";
 
 /// moto's environment. Its catalogues are slow to load, and the front supplies the managed policies.
-pub const MOTO_ENV: [(&str, &str); 2] = [
-    ("MOTO_IAM_LOAD_MANAGED_POLICIES", "false"),
-    ("MOTO_EC2_LOAD_DEFAULT_AMIS", "false"),
-];
+pub const MOTO_ENV: [(&str, &str); 2] =
+    [("MOTO_IAM_LOAD_MANAGED_POLICIES", "false"), ("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")];
 
 const SECRET_KEY: &str = "sandbox";
 
@@ -104,17 +102,11 @@ impl Aws {
     ) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let moto = moto::Moto::new(moto_url, &options.region)?;
-        let network = Network::create(&moto, &options)
-            .await
-            .context("seeding the VPC")?;
+        let network = Network::create(&moto, &options).await.context("seeding the VPC")?;
         let home = eks::Cluster::new(&options, &network, api_server_url, ca_pem, Some(kube));
-        home.seed_add_ons(&options)
-            .await
-            .context("seeding the cluster's add-ons")?;
+        home.seed_add_ons(&options).await.context("seeding the cluster's add-ons")?;
         if options.oidc_provider {
-            iam::create_oidc_provider(&moto, &home.issuer)
-                .await
-                .context("seeding the OIDC provider")?;
+            iam::create_oidc_provider(&moto, &home.issuer).await.context("seeding the OIDC provider")?;
         }
         let aws = Self(Arc::new(Inner {
             url: format!("http://{}", listener.local_addr()?),
@@ -122,10 +114,7 @@ impl Aws {
             network,
             home,
             log: calls::Log::create(&folder.join("aws-calls.jsonl"))?,
-            state: Mutex::new(State {
-                delays: options.delays,
-                ..State::default()
-            }),
+            state: Mutex::new(State { delays: options.delays, ..State::default() }),
             stopped: Notify::new(),
             options,
         }));
@@ -243,16 +232,9 @@ impl Aws {
     }
 
     /// Whether STS would hand this role to the service account.
-    pub async fn can_assume_role(
-        &self,
-        role_arn: &str,
-        namespace: &str,
-        service_account: &str,
-    ) -> bool {
+    pub async fn can_assume_role(&self, role_arn: &str, namespace: &str, service_account: &str) -> bool {
         let subject = format!("system:serviceaccount:{namespace}:{service_account}");
-        sts::admit(self, role_arn, &subject, &[STS_AUDIENCE])
-            .await
-            .is_ok()
+        sts::admit(self, role_arn, &subject, &[STS_AUDIENCE]).await.is_ok()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -270,9 +252,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn random_hex(digits: usize) -> String {
-    std::iter::repeat_with(|| fastrand::digit(16))
-        .take(digits)
-        .collect()
+    std::iter::repeat_with(|| fastrand::digit(16)).take(digits).collect()
 }
 
 fn uuid() -> String {

@@ -16,10 +16,7 @@ impl Moto {
     pub fn new(url: &str, region: &str) -> anyhow::Result<Self> {
         Ok(Self {
             // Plain HTTP needs no trust store, and loading the machine's is slow.
-            http: reqwest::Client::builder()
-                .no_proxy()
-                .tls_certs_only([])
-                .build()?,
+            http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?,
             url: url.trim_end_matches('/').into(),
             region: region.into(),
         })
@@ -27,22 +24,11 @@ impl Moto {
 
     /// moto's answer as it is, be it an error.
     pub async fn forward(&self, request: &Request) -> Result<Reply> {
-        self.send(
-            &request.service,
-            &request.region,
-            &request.action,
-            &request.params,
-        )
-        .await
+        self.send(&request.service, &request.region, &request.action, &request.params).await
     }
 
     /// Calls IAM or EC2.
-    pub async fn query(
-        &self,
-        service: &str,
-        action: &str,
-        params: &[(&str, &str)],
-    ) -> Result<Element> {
+    pub async fn query(&self, service: &str, action: &str, params: &[(&str, &str)]) -> Result<Element> {
         let params = params.iter().copied().collect();
         Ok(self.call(service, action, &params).await?.to_xml())
     }
@@ -57,13 +43,7 @@ impl Moto {
         reply.error().map_or(Ok(reply), Err)
     }
 
-    async fn send(
-        &self,
-        service: &str,
-        region: &str,
-        action: &str,
-        params: &Value,
-    ) -> Result<Reply> {
+    async fn send(&self, service: &str, region: &str, action: &str, params: &Value) -> Result<Reply> {
         // moto picks its backend by the signature's scope, and checks nothing else of it.
         let scope = format!(
             "AWS4-HMAC-SHA256 Credential=front/20250101/{region}/{service}/aws4_request, SignedHeaders=host, Signature=0"
@@ -75,9 +55,7 @@ impl Moto {
             for (name, value) in params.as_object().into_iter().flatten() {
                 form.append_pair(name, value.as_str().unwrap_or_default());
             }
-            post()
-                .header("content-type", "application/x-www-form-urlencoded")
-                .body(form.finish())
+            post().header("content-type", "application/x-www-form-urlencoded").body(form.finish())
         };
         let json = |target, version| {
             post()
@@ -95,19 +73,13 @@ impl Moto {
             "ssm" => json("AmazonSSM", "1.1"),
             _ => return Err(Error::unsupported(&format!("{service}:{action}"))),
         };
-        let unreachable =
-            |error| Error::internal(format!("moto did not answer {action}: {error:?}"));
+        let unreachable = |error| Error::internal(format!("moto did not answer {action}: {error:?}"));
         let response = request.send().await.map_err(unreachable)?;
         let kept = ["content-type", "x-amzn-errortype", "x-amzn-query-error"];
-        let headers = response
-            .headers()
-            .iter()
-            .filter(|(name, _)| kept.contains(&name.as_str()));
+        let headers = response.headers().iter().filter(|(name, _)| kept.contains(&name.as_str()));
         Ok(Reply {
             status: response.status().as_u16(),
-            headers: headers
-                .map(|(name, value)| (name.clone(), value.clone()))
-                .collect(),
+            headers: headers.map(|(name, value)| (name.clone(), value.clone())).collect(),
             body: response.text().await.map_err(unreachable)?,
         })
     }

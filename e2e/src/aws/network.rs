@@ -36,8 +36,7 @@ impl Network {
         let vpc_id = create(moto, "CreateVpc", &[("CidrBlock", "10.0.0.0/16")], "vpcId").await?;
         let vpc = ("VpcId", vpc_id.as_str());
         for attribute in ["EnableDnsSupport.Value", "EnableDnsHostnames.Value"] {
-            moto.query("ec2", "ModifyVpcAttribute", &[vpc, (attribute, "true")])
-                .await?;
+            moto.query("ec2", "ModifyVpcAttribute", &[vpc, (attribute, "true")]).await?;
         }
         let offered = moto.query("ec2", "DescribeAvailabilityZones", &[]).await?;
         let zones = offered.texts("zoneName");
@@ -45,18 +44,14 @@ impl Network {
             let zone = zones.iter().copied().cycle().nth(zone).unwrap_or_default();
             create_subnet(moto, &vpc_id, name, zone.into(), block)
         };
-        let private = [
-            subnet("private-a", 0, 0).await?,
-            subnet("private-b", 1, 1).await?,
-        ];
+        let private = [subnet("private-a", 0, 0).await?, subnet("private-b", 1, 1).await?];
         let public = subnet("public", 0, 2).await?;
         let spare = subnet("spare", 2, 3).await?;
         let isolated = subnet("isolated", 1, 4).await?;
 
         let internet = create(moto, "CreateInternetGateway", &[], "internetGatewayId").await?;
         let attachment = [vpc, ("InternetGatewayId", &internet)];
-        moto.query("ec2", "AttachInternetGateway", &attachment)
-            .await?;
+        moto.query("ec2", "AttachInternetGateway", &attachment).await?;
         route(moto, &vpc_id, ("GatewayId", &internet), &[&public]).await?;
         let in_public = [("SubnetId", public.id.as_str())];
         let nat = create(moto, "CreateNatGateway", &in_public, "natGatewayId").await?;
@@ -84,17 +79,9 @@ pub async fn are_public(moto: &Moto, vpc_id: &str, ids: &[String]) -> Result<Vec
         tables.find(|table| table.texts(field).contains(&value))
     };
     let is_public = |id: &String| {
-        subnets
-            .texts("subnetId")
-            .iter()
-            .find(|known| *known == id)?;
+        subnets.texts("subnetId").iter().find(|known| *known == id)?;
         let table = table_with("subnetId", id).or_else(|| table_with("main", "true"))?;
-        Some(
-            table
-                .texts("gatewayId")
-                .iter()
-                .any(|id| id.starts_with("igw-")),
-        )
+        Some(table.texts("gatewayId").iter().any(|id| id.starts_with("igw-")))
     };
     Ok(ids.iter().map(is_public).collect())
 }
@@ -103,13 +90,7 @@ async fn create(moto: &Moto, action: &str, params: &[(&str, &str)], id: &str) ->
     Ok(moto.query("ec2", action, params).await?.text(id).into())
 }
 
-async fn create_subnet(
-    moto: &Moto,
-    vpc_id: &str,
-    name: &'static str,
-    zone: String,
-    block: u8,
-) -> Result<Subnet> {
+async fn create_subnet(moto: &Moto, vpc_id: &str, name: &'static str, zone: String, block: u8) -> Result<Subnet> {
     let params = [
         ("VpcId", vpc_id),
         ("CidrBlock", &format!("10.0.{}.0/19", block * 32)),
@@ -123,23 +104,12 @@ async fn create_subnet(
 }
 
 async fn route(moto: &Moto, vpc_id: &str, via: (&str, &str), subnets: &[&Subnet]) -> Result<()> {
-    let id = create(
-        moto,
-        "CreateRouteTable",
-        &[("VpcId", vpc_id)],
-        "routeTableId",
-    )
-    .await?;
+    let id = create(moto, "CreateRouteTable", &[("VpcId", vpc_id)], "routeTableId").await?;
     let table = ("RouteTableId", id.as_str());
     let default_route = [table, ("DestinationCidrBlock", "0.0.0.0/0"), via];
     moto.query("ec2", "CreateRoute", &default_route).await?;
     for subnet in subnets {
-        moto.query(
-            "ec2",
-            "AssociateRouteTable",
-            &[table, ("SubnetId", &subnet.id)],
-        )
-        .await?;
+        moto.query("ec2", "AssociateRouteTable", &[table, ("SubnetId", &subnet.id)]).await?;
     }
     Ok(())
 }
@@ -151,21 +121,14 @@ async fn create_group(moto: &Moto, vpc_id: &str, cluster: &str) -> Result<String
         ("GroupName", &format!("eks-cluster-sg-{cluster}")),
         ("GroupDescription", "The cluster's primary security group"),
         ("TagSpecification.1.ResourceType", "security-group"),
-        (
-            "TagSpecification.1.Tag.1.Key",
-            &format!("kubernetes.io/cluster/{cluster}"),
-        ),
+        ("TagSpecification.1.Tag.1.Key", &format!("kubernetes.io/cluster/{cluster}")),
         ("TagSpecification.1.Tag.1.Value", "owned"),
         ("TagSpecification.1.Tag.2.Key", "aws:eks:cluster-name"),
         ("TagSpecification.1.Tag.2.Value", cluster),
     ];
     let id = create(moto, "CreateSecurityGroup", &params, "groupId").await?;
-    let from_members = [
-        ("GroupId", id.as_str()),
-        ("IpPermissions.1.IpProtocol", "-1"),
-        ("IpPermissions.1.Groups.1.GroupId", &id),
-    ];
-    moto.query("ec2", "AuthorizeSecurityGroupIngress", &from_members)
-        .await?;
+    let from_members =
+        [("GroupId", id.as_str()), ("IpPermissions.1.IpProtocol", "-1"), ("IpPermissions.1.Groups.1.GroupId", &id)];
+    moto.query("ec2", "AuthorizeSecurityGroupIngress", &from_members).await?;
     Ok(id)
 }

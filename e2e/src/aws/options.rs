@@ -36,11 +36,7 @@ impl Default for Options {
 
 impl Options {
     pub fn partition(&self) -> &'static str {
-        if self.region.starts_with("cn-") {
-            "aws-cn"
-        } else {
-            "aws"
-        }
+        if self.region.starts_with("cn-") { "aws-cn" } else { "aws" }
     }
 
     pub fn dns_suffix(&self) -> &'static str {

@@ -56,9 +56,7 @@ impl Page {
     pub fn take_from(request: &mut Request, short: bool) -> Option<Self> {
         let names = names(request)?;
         let token = request.text(names.token);
-        let start = token
-            .strip_prefix(TOKEN_PREFIX)
-            .and_then(|start| start.parse().ok());
+        let start = token.strip_prefix(TOKEN_PREFIX).and_then(|start| start.parse().ok());
         let first_page = token.is_empty() && (short || request.service == "eks");
         let start = start.or(first_page.then_some(0))?;
         request.remove(names.token);
@@ -67,11 +65,7 @@ impl Page {
         if request.service == "iam" {
             request.set(names.size, "1000");
         }
-        let size = if short {
-            1
-        } else {
-            asked.unwrap_or(DEFAULT_SIZE).max(1)
-        };
+        let size = if short { 1 } else { asked.unwrap_or(DEFAULT_SIZE).max(1) };
         Some(Self { names, start, size })
     }
 
@@ -96,10 +90,7 @@ impl Page {
     }
 
     fn cut_json(&self, mut answer: Value) -> Value {
-        let mut fields = answer
-            .as_object_mut()
-            .into_iter()
-            .flat_map(|fields| fields.values_mut());
+        let mut fields = answer.as_object_mut().into_iter().flat_map(|fields| fields.values_mut());
         let list = fields.find_map(Value::as_array_mut);
         if let Some(next) = list.and_then(|list| self.keep(list)) {
             answer[self.names.token] = next.into();
@@ -109,27 +100,15 @@ impl Page {
 
     fn cut_xml(&self, request: &Request, mut answer: Element) -> Element {
         let is_iam = request.service == "iam";
-        let holder = format!(
-            "{}{}",
-            request.action,
-            if is_iam { "Result" } else { "Response" }
-        );
-        if let Some(Element {
-            children: fields, ..
-        }) = answer.find_mut(&holder)
-        {
+        let holder = format!("{}{}", request.action, if is_iam { "Result" } else { "Response" });
+        if let Some(Element { children: fields, .. }) = answer.find_mut(&holder) {
             let list = fields.iter_mut().find(|field| !field.children.is_empty());
             if let Some(next) = list.and_then(|list| self.keep(&mut list.children)) {
-                fields.retain(|field| {
-                    !["IsTruncated", "Marker", "nextToken"].contains(&&*field.name)
-                });
+                fields.retain(|field| !["IsTruncated", "Marker", "nextToken"].contains(&&*field.name));
                 if is_iam {
                     fields.push(Element::leaf("IsTruncated", "true"));
                 }
-                fields.push(Element::leaf(
-                    if is_iam { "Marker" } else { "nextToken" },
-                    &next,
-                ));
+                fields.push(Element::leaf(if is_iam { "Marker" } else { "nextToken" }, &next));
             }
         }
         answer

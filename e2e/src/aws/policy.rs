@@ -18,10 +18,7 @@ pub struct Attempt<'a> {
 impl Attempt<'_> {
     pub fn is_allowed_by(&self, policy: &Value) -> bool {
         let statements = items(&policy["Statement"]).iter();
-        let effects: Vec<_> = statements
-            .filter(|s| self.matches(s))
-            .map(|s| &s["Effect"])
-            .collect();
+        let effects: Vec<_> = statements.filter(|s| self.matches(s)).map(|s| &s["Effect"]).collect();
         !effects.is_empty() && effects.iter().all(|&effect| effect == "Allow")
     }
 
@@ -34,8 +31,7 @@ impl Attempt<'_> {
         let mut conditions = statement["Condition"].as_object().into_iter().flatten();
         (anyone || strings(&principal[kind]).any(|named| named == name))
             && actions.any(|action| WildMatch::new_case_insensitive(action).matches(self.action))
-            && (resources.is_null()
-                || strings(resources).any(|arn| WildMatch::new(arn).matches(self.resource)))
+            && (resources.is_null() || strings(resources).any(|arn| WildMatch::new(arn).matches(self.resource)))
             && conditions.all(|(operator, tests)| {
                 let mut tests = tests.as_object().into_iter().flatten();
                 tests.all(|(key, wanted)| self.satisfies(operator, key, wanted))
@@ -45,27 +41,15 @@ impl Attempt<'_> {
     /// An operator that is not known here never holds.
     fn satisfies(&self, operator: &str, key: &str, wanted: &Value) -> bool {
         let operator = operator.rsplit(':').next().unwrap_or(operator);
-        let given = self
-            .context
-            .iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(key));
+        let given = self.context.iter().find(|(name, _)| name.eq_ignore_ascii_case(key));
         let Some(&(_, given)) = given else {
             return operator.ends_with("IfExists") || operator.contains("Not");
         };
-        let mut wanted = items(wanted).iter().map(|value| {
-            value
-                .as_str()
-                .map_or_else(|| value.to_string(), String::from)
-        });
-        let holds = match operator
-            .trim_end_matches("IfExists")
-            .replace("Not", "")
-            .as_str()
-        {
+        let mut wanted =
+            items(wanted).iter().map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
+        let holds = match operator.trim_end_matches("IfExists").replace("Not", "").as_str() {
             "StringEquals" | "Bool" => wanted.any(|value| value == given),
-            "StringLike" | "ArnLike" | "ArnEquals" => {
-                wanted.any(|value| WildMatch::new(&value).matches(given))
-            }
+            "StringLike" | "ArnLike" | "ArnEquals" => wanted.any(|value| WildMatch::new(&value).matches(given)),
             _ => return false,
         };
         holds != operator.contains("Not")
@@ -94,13 +78,7 @@ mod tests {
         let allowed = |service, secure| {
             let context = &[("aws:SecureTransport", secure)];
             let principal = ("Service", service);
-            Attempt {
-                principal,
-                action: "sqs:SendMessage",
-                resource: "queue",
-                context,
-            }
-            .is_allowed_by(&policy)
+            Attempt { principal, action: "sqs:SendMessage", resource: "queue", context }.is_allowed_by(&policy)
         };
         assert!(allowed("events.amazonaws.com", "true"));
         assert!(!allowed("events.amazonaws.com", "false"));

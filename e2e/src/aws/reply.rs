@@ -38,11 +38,7 @@ impl Reply {
     fn new(content_type: &'static str, body: String) -> Self {
         let mut headers = HeaderMap::new();
         headers.insert("content-type", HeaderValue::from_static(content_type));
-        Self {
-            status: 200,
-            headers,
-            body,
-        }
+        Self { status: 200, headers, body }
     }
 
     fn with_header(mut self, name: &'static str, value: &str) -> Self {
@@ -70,14 +66,8 @@ impl Reply {
             return None;
         }
         let (json, xml) = (self.to_json(), self.to_xml());
-        let kind = json["__type"]
-            .as_str()
-            .and_then(|kind| kind.rsplit('#').next());
-        Some(Error::new(
-            self.status,
-            kind.unwrap_or(xml.text("Code")),
-            &self.body,
-        ))
+        let kind = json["__type"].as_str().and_then(|kind| kind.rsplit('#').next());
+        Some(Error::new(self.status, kind.unwrap_or(xml.text("Code")), &self.body))
     }
 }
 
@@ -98,11 +88,7 @@ pub struct Error {
 
 impl Error {
     pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
-        Self {
-            status,
-            code: code.into(),
-            message: message.into(),
-        }
+        Self { status, code: code.into(), message: message.into() }
     }
 
     pub fn internal(cause: impl fmt::Display) -> Self {
@@ -115,28 +101,16 @@ impl Error {
     }
 
     pub fn into_reply(self, service: &str) -> Reply {
-        let Self {
-            status,
-            code,
-            message,
-        } = self;
-        let details = Element::parent(
-            "Error",
-            vec![
-                Element::leaf("Code", &code),
-                Element::leaf("Message", &message),
-            ],
-        );
-        let xml =
-            |root, child| Reply::new("text/xml", Element::parent(root, vec![child]).to_string());
+        let Self { status, code, message } = self;
+        let details = Element::parent("Error", vec![Element::leaf("Code", &code), Element::leaf("Message", &message)]);
+        let xml = |root, child| Reply::new("text/xml", Element::parent(root, vec![child]).to_string());
         let json = Reply::json(&json!({"__type": code, "message": message}));
         let reply = match (service, code.as_str()) {
             ("iam" | "sts", _) => xml("ErrorResponse", details),
             ("ec2", _) => xml("Response", Element::parent("Errors", vec![details])),
-            ("sqs", "QueueDeletedRecently") => json.with_header(
-                "x-amzn-query-error",
-                "AWS.SimpleQueueService.QueueDeletedRecently;Sender",
-            ),
+            ("sqs", "QueueDeletedRecently") => {
+                json.with_header("x-amzn-query-error", "AWS.SimpleQueueService.QueueDeletedRecently;Sender")
+            }
             _ => json.with_header("x-amzn-errortype", &code),
         };
         Reply { status, ..reply }

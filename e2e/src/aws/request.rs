@@ -24,17 +24,13 @@ impl Request {
     pub fn parse(head: &Parts, body: &[u8], default_region: &str) -> Self {
         let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok());
         let credential = header("authorization").and_then(|value| value.split_once("Credential="));
-        let scope: Vec<&str> =
-            credential.map_or_else(Vec::new, |(_, rest)| rest.split('/').collect());
+        let scope: Vec<&str> = credential.map_or_else(Vec::new, |(_, rest)| rest.split('/').collect());
         let (principal, region, service) = match scope[..] {
             [key, _date, region, service, ..] => (key, region, service),
             _ => ("anonymous", default_region, "sts"),
         };
-        let mut params: Map<String, Value> = if speaks_xml(service) {
-            fields(body).collect()
-        } else {
-            serde_json::from_slice(body).unwrap_or_default()
-        };
+        let mut params: Map<String, Value> =
+            if speaks_xml(service) { fields(body).collect() } else { serde_json::from_slice(body).unwrap_or_default() };
         for (name, value) in fields(head.uri.query().unwrap_or_default().as_bytes()) {
             match params.entry(&name) {
                 repeated if name == "tagKeys" => {
@@ -85,9 +81,7 @@ impl Request {
     /// IAM's `Tags.member.N`.
     pub fn form_tags(&self) -> BTreeMap<&str, &str> {
         let field = |n, part| self.params[format!("Tags.member.{n}.{part}")].as_str();
-        (1..)
-            .map_while(|n| Some((field(n, "Key")?, field(n, "Value").unwrap_or_default())))
-            .collect()
+        (1..).map_while(|n| Some((field(n, "Key")?, field(n, "Value").unwrap_or_default()))).collect()
     }
 
     pub fn iam_action(&self) -> String {
@@ -96,9 +90,7 @@ impl Request {
 
     /// Whether the call can change anything. Taking a role or reading a queue does not count.
     pub fn is_write(&self) -> bool {
-        let reads = [
-            "Describe", "Get", "List", "Assume", "Receive", "Simulate", "Test",
-        ];
+        let reads = ["Describe", "Get", "List", "Assume", "Receive", "Simulate", "Test"];
         !reads.iter().any(|verb| self.action.starts_with(verb)) && self.text("DryRun") != "true"
     }
 }

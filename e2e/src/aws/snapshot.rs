@@ -45,11 +45,7 @@ fn normalize(aws: &Aws, value: &mut Value) {
 }
 
 fn tags(resource: &Element) -> Value {
-    resource
-        .list("Tags")
-        .iter()
-        .map(|tag| (tag.text("Key"), tag.text("Value")))
-        .collect()
+    resource.list("Tags").iter().map(|tag| (tag.text("Key"), tag.text("Value"))).collect()
 }
 
 /// The ordinary roles, and the names of the service-linked ones.
@@ -62,9 +58,7 @@ async fn roles(moto: &Moto) -> Result<(Value, Value)> {
             continue;
         }
         let role = moto.query("iam", "GetRole", &[("RoleName", name)]).await?;
-        let attached = moto
-            .query("iam", "ListAttachedRolePolicies", &[("RoleName", name)])
-            .await?;
+        let attached = moto.query("iam", "ListAttachedRolePolicies", &[("RoleName", name)]).await?;
         let summary = json!({
             "path": role.text("Path"),
             "trust": policy::decode(role.text("AssumeRolePolicyDocument")),
@@ -81,10 +75,7 @@ async fn roles(moto: &Moto) -> Result<(Value, Value)> {
 async fn policies(moto: &Moto) -> Result<Value> {
     let mut policies = Map::new();
     for listed in iam::list(moto, "ListPolicies", "Policies").await? {
-        if listed
-            .text("Path")
-            .starts_with(managed_policies::HIDDEN_PATH)
-        {
+        if listed.text("Path").starts_with(managed_policies::HIDDEN_PATH) {
             continue;
         }
         let arn = ("PolicyArn", listed.text("Arn"));
@@ -113,27 +104,10 @@ async fn instance_profiles(moto: &Moto) -> Result<Value> {
 
 async fn oidc_providers(moto: &Moto) -> Result<Value> {
     let mut providers = Map::new();
-    for arn in moto
-        .query("iam", "ListOpenIDConnectProviders", &[])
-        .await?
-        .texts("Arn")
-    {
-        let provider = moto
-            .query(
-                "iam",
-                "GetOpenIDConnectProvider",
-                &[("OpenIDConnectProviderArn", arn)],
-            )
-            .await?;
-        let client_ids: Vec<_> = provider
-            .list("ClientIDList")
-            .iter()
-            .map(|id| &id.value)
-            .collect();
-        providers.insert(
-            provider.text("Url").into(),
-            json!({"clientIds": client_ids, "tags": tags(&provider)}),
-        );
+    for arn in moto.query("iam", "ListOpenIDConnectProviders", &[]).await?.texts("Arn") {
+        let provider = moto.query("iam", "GetOpenIDConnectProvider", &[("OpenIDConnectProviderArn", arn)]).await?;
+        let client_ids: Vec<_> = provider.list("ClientIDList").iter().map(|id| &id.value).collect();
+        providers.insert(provider.text("Url").into(), json!({"clientIds": client_ids, "tags": tags(&provider)}));
     }
     Ok(providers.into())
 }
@@ -145,18 +119,12 @@ async fn queues(moto: &Moto) -> Result<Value> {
         let mut attributes = sqs::attributes(moto, url).await?;
         let policy = events::parse(&attributes["Policy"]);
         if let Some(attributes) = attributes.as_object_mut() {
-            attributes.retain(|name, _| {
-                name != "Policy" && !name.starts_with("Approximate") && !name.ends_with("Timestamp")
-            });
+            attributes
+                .retain(|name, _| name != "Policy" && !name.starts_with("Approximate") && !name.ends_with("Timestamp"));
         }
-        let tagged = moto
-            .json("sqs", "ListQueueTags", json!({"QueueUrl": url}))
-            .await?;
+        let tagged = moto.json("sqs", "ListQueueTags", json!({"QueueUrl": url})).await?;
         let tags = tagged["Tags"].as_object().cloned().unwrap_or_default();
-        queues.insert(
-            sqs::queue_name(url).into(),
-            json!({"attributes": attributes, "policy": policy, "tags": tags}),
-        );
+        queues.insert(sqs::queue_name(url).into(), json!({"attributes": attributes, "policy": policy, "tags": tags}));
     }
     Ok(queues.into())
 }
@@ -166,10 +134,7 @@ async fn rules(moto: &Moto) -> Result<Value> {
     let mut rules = Map::new();
     for rule in events::rules(moto).await? {
         let tags = events::tags(moto, &rule["Arn"]).await?;
-        let tags: Value = items(&tags)
-            .iter()
-            .map(|tag| (text(&tag["Key"]), text(&tag["Value"])))
-            .collect();
+        let tags: Value = items(&tags).iter().map(|tag| (text(&tag["Key"]), text(&tag["Value"]))).collect();
         let summary = json!({
             "pattern": events::parse(&rule["EventPattern"]),
             "state": rule["State"],

@@ -56,18 +56,13 @@ pub async fn attributes(moto: &Moto, url: &str) -> Result<Value> {
 
 fn check_name(aws: &Aws, name: &str) -> Result<()> {
     if name.len() > 80 || !is_name(name.trim_end_matches(".fifo"), 80, "_-") {
-        let message =
-            "Can only include alphanumeric characters, hyphens, or underscores. 1 to 80 in length";
+        let message = "Can only include alphanumeric characters, hyphens, or underscores. 1 to 80 in length";
         return Err(Error::new(400, "InvalidParameterValue", message));
     }
     let state = aws.state();
-    if state
-        .sqs
-        .deleted
-        .get(name)
-        .is_some_and(|at| at.elapsed() < state.delays.queue_reuse)
-    {
-        let message = "You must wait 60 seconds after deleting a queue before you can create another with the same name.";
+    if state.sqs.deleted.get(name).is_some_and(|at| at.elapsed() < state.delays.queue_reuse) {
+        let message =
+            "You must wait 60 seconds after deleting a queue before you can create another with the same name.";
         return Err(Error::new(400, "QueueDeletedRecently", message));
     }
     Ok(())
@@ -75,17 +70,13 @@ fn check_name(aws: &Aws, name: &str) -> Result<()> {
 
 fn check_attributes(attributes: &Value) -> Result<()> {
     let check = |name: &str, is_valid: fn(&str) -> bool| match attributes[name].as_str() {
-        Some(value) if !is_valid(value) => Err(Error::new(
-            400,
-            "InvalidAttributeValue",
-            format!("Invalid value for the parameter {name}."),
-        )),
+        Some(value) if !is_valid(value) => {
+            Err(Error::new(400, "InvalidAttributeValue", format!("Invalid value for the parameter {name}.")))
+        }
         _ => Ok(()),
     };
     check("MessageRetentionPeriod", |seconds| {
-        seconds
-            .parse()
-            .is_ok_and(|seconds: u32| (60..=1_209_600).contains(&seconds))
+        seconds.parse().is_ok_and(|seconds: u32| (60..=1_209_600).contains(&seconds))
     })?;
     check("Policy", |text| {
         let policy: Value = serde_json::from_str(text).unwrap_or_default();

@@ -23,21 +23,11 @@ pub async fn handle(aws: &Aws, request: &Request) -> Result<Reply> {
 pub async fn admit(aws: &Aws, role_arn: &str, subject: &str, audiences: &[&str]) -> Result<()> {
     let provider_arn = aws.oidc_provider_arn();
     let provider = [("OpenIDConnectProviderArn", provider_arn.as_str())];
-    let provider = found(
-        aws.moto()
-            .query("iam", "GetOpenIDConnectProvider", &provider)
-            .await,
-    )?;
+    let provider = found(aws.moto().query("iam", "GetOpenIDConnectProvider", &provider).await)?;
     let provider = provider.ok_or_else(|| {
-        invalid_token(&format!(
-            "No OpenIDConnect provider found in your account for {}",
-            aws.oidc_issuer()
-        ))
+        invalid_token(&format!("No OpenIDConnect provider found in your account for {}", aws.oidc_issuer()))
     })?;
-    let mut client_ids = provider
-        .list("ClientIDList")
-        .iter()
-        .map(|id| id.value.as_str());
+    let mut client_ids = provider.list("ClientIDList").iter().map(|id| id.value.as_str());
     let audience = client_ids.find(|id| audiences.contains(id));
     let audience = audience.ok_or_else(|| invalid_token("Incorrect token audience"))?;
 
@@ -47,34 +37,20 @@ pub async fn admit(aws: &Aws, role_arn: &str, subject: &str, audiences: &[&str])
         principal: ("Federated", &provider_arn),
         action: "sts:AssumeRoleWithWebIdentity",
         resource: role_arn,
-        context: &[
-            (&format!("{issuer}:sub"), subject),
-            (&format!("{issuer}:aud"), audience),
-        ],
+        context: &[(&format!("{issuer}:sub"), subject), (&format!("{issuer}:aud"), audience)],
     };
     if role.is_some_and(|role| attempt.is_allowed_by(&role.trust)) {
         return Ok(());
     }
-    Err(Error::new(
-        403,
-        "AccessDenied",
-        "Not authorized to perform sts:AssumeRoleWithWebIdentity",
-    ))
+    Err(Error::new(403, "AccessDenied", "Not authorized to perform sts:AssumeRoleWithWebIdentity"))
 }
 
 async fn assume_role(aws: &Aws, request: &Request) -> Result<Reply> {
     let claims = claims(request.text("WebIdentityToken")).unwrap_or_default();
     let subject = claims["sub"].as_str();
-    let subject =
-        subject.ok_or_else(|| invalid_token("The ID Token provided is not a valid JWT."))?;
+    let subject = subject.ok_or_else(|| invalid_token("The ID Token provided is not a valid JWT."))?;
     let role_arn = request.text("RoleArn");
-    admit(
-        aws,
-        role_arn,
-        subject,
-        &strings(&claims["aud"]).collect::<Vec<_>>(),
-    )
-    .await?;
+    admit(aws, role_arn, subject, &strings(&claims["aud"]).collect::<Vec<_>>()).await?;
 
     let key = format!("ASIA{}", random_hex(16).to_uppercase());
     aws.state().sessions.insert(key.clone(), role_arn.into());
@@ -86,10 +62,7 @@ async fn assume_role(aws: &Aws, request: &Request) -> Result<Reply> {
         Element::leaf("Expiration", &format!("{expiry:.0}")),
     ];
     let user = vec![
-        Element::leaf(
-            "Arn",
-            &session_arn(aws, role_arn, request.text("RoleSessionName")),
-        ),
+        Element::leaf("Arn", &session_arn(aws, role_arn, request.text("RoleSessionName"))),
         Element::leaf("AssumedRoleId", &key),
     ];
     let result = vec![
@@ -108,27 +81,17 @@ fn caller_identity(aws: &Aws, request: &Request) -> Reply {
         aws.iam_arn(&format!("user/{principal}"))
     };
     let fields = [("Account", ACCOUNT), ("Arn", &arn), ("UserId", principal)];
-    Reply::xml(
-        &request.action,
-        fields
-            .map(|(name, value)| Element::leaf(name, value))
-            .into(),
-    )
+    Reply::xml(&request.action, fields.map(|(name, value)| Element::leaf(name, value)).into())
 }
 
 fn session_arn(aws: &Aws, role_arn: &str, session: &str) -> String {
     let role = role_arn.rsplit('/').next().unwrap_or_default();
-    format!(
-        "arn:{}:sts::{ACCOUNT}:assumed-role/{role}/{session}",
-        aws.partition()
-    )
+    format!("arn:{}:sts::{ACCOUNT}:assumed-role/{role}/{session}", aws.partition())
 }
 
 /// The token's signature is not checked.
 fn claims(token: &str) -> Option<Value> {
-    let payload = BASE64_URL_SAFE_NO_PAD
-        .decode(token.split('.').nth(1)?)
-        .ok()?;
+    let payload = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
     serde_json::from_slice(&payload).ok()
 }
 

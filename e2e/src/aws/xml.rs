@@ -9,29 +9,15 @@ pub struct Element {
     pub children: Vec<Element>,
 }
 
-const ENTITIES: [(&str, &str); 5] = [
-    ("&lt;", "<"),
-    ("&gt;", ">"),
-    ("&quot;", "\""),
-    ("&apos;", "'"),
-    ("&amp;", "&"),
-];
+const ENTITIES: [(&str, &str); 5] = [("&lt;", "<"), ("&gt;", ">"), ("&quot;", "\""), ("&apos;", "'"), ("&amp;", "&")];
 
 impl Element {
     pub fn leaf(name: &str, value: &str) -> Self {
-        Self {
-            name: name.into(),
-            value: value.into(),
-            children: Vec::new(),
-        }
+        Self { name: name.into(), value: value.into(), children: Vec::new() }
     }
 
     pub fn parent(name: &str, children: Vec<Self>) -> Self {
-        Self {
-            name: name.into(),
-            value: String::new(),
-            children,
-        }
+        Self { name: name.into(), value: String::new(), children }
     }
 
     pub fn parse(document: &str) -> Option<Self> {
@@ -44,12 +30,8 @@ impl Element {
             if !tag.starts_with('/') {
                 let name = tag.split([' ', '\n', '/']).next()?;
                 let text = if tag.ends_with('/') { "" } else { text };
-                let unescape =
-                    |text: String, (entity, plain): &(&str, &str)| text.replace(entity, plain);
-                open.push(Self::leaf(
-                    name,
-                    &ENTITIES.iter().fold(text.into(), unescape),
-                ));
+                let unescape = |text: String, (entity, plain): &(&str, &str)| text.replace(entity, plain);
+                open.push(Self::leaf(name, &ENTITIES.iter().fold(text.into(), unescape)));
             }
             if tag.starts_with('/') || tag.ends_with('/') {
                 let closed = open.pop()?;
@@ -69,9 +51,7 @@ impl Element {
         if self.name == name {
             return Some(self);
         }
-        self.children
-            .iter_mut()
-            .find_map(|child| child.find_mut(name))
+        self.children.iter_mut().find_map(|child| child.find_mut(name))
     }
 
     /// The text of [`Self::find`], or nothing.
@@ -89,10 +69,7 @@ impl Element {
         if self.name == name {
             return vec![&self.value];
         }
-        self.children
-            .iter()
-            .flat_map(|child| child.texts(name))
-            .collect()
+        self.children.iter().flat_map(|child| child.texts(name)).collect()
     }
 }
 
@@ -117,9 +94,6 @@ mod tests {
         let document = r#"<?xml version="1.0"?><a xmlns="x/y"><b>1 &amp;lt; &lt;2&gt;</b><c/></a>"#;
         let parsed = Element::parse(document).unwrap();
         assert_eq!(parsed.text("b"), "1 &lt; <2>");
-        assert_eq!(
-            parsed.to_string(),
-            "<a><b>1 &amp;lt; &lt;2&gt;</b><c></c></a>"
-        );
+        assert_eq!(parsed.to_string(), "<a><b>1 &amp;lt; &lt;2&gt;</b><c></c></a>");
     }
 }

@@ -24,23 +24,14 @@ pub fn provisioned(pod: &PodSpec) -> Option<String> {
     let cpu = requested(pod, "cpu");
     // Fargate adds 256 MB for its own components.
     let memory = requested(pod, "memory") / GIB + 0.25;
-    let (cpus, least, _, step) = SIZES
-        .into_iter()
-        .find(|&(cpus, _, most, _)| cpu <= cpus && memory <= most)?;
-    Some(format!(
-        "{cpus}vCPU {}GB",
-        least.max((memory / step).ceil() * step)
-    ))
+    let (cpus, least, _, step) = SIZES.into_iter().find(|&(cpus, _, most, _)| cpu <= cpus && memory <= most)?;
+    Some(format!("{cpus}vCPU {}GB", least.max((memory / step).ceil() * step)))
 }
 
 fn requested(pod: &PodSpec, resource: &str) -> f64 {
     let of = |container: &Container| quantity(&json!(container.resources)["requests"][resource]);
     let together = pod.containers.iter().filter_map(of).sum();
-    pod.init_containers
-        .iter()
-        .flatten()
-        .filter_map(of)
-        .fold(together, f64::max)
+    pod.init_containers.iter().flatten().filter_map(of).fold(together, f64::max)
 }
 
 #[cfg(test)]
@@ -58,14 +49,9 @@ mod tests {
             ("1", "8Gi", Some("2vCPU 9GB")),
             ("17", "1Gi", None),
         ] {
-            let container =
-                json!({"name": "a", "resources": {"requests": {"cpu": cpu, "memory": memory}}});
+            let container = json!({"name": "a", "resources": {"requests": {"cpu": cpu, "memory": memory}}});
             let pod = serde_json::from_value(json!({"containers": [container]})).unwrap();
-            assert_eq!(
-                super::provisioned(&pod).as_deref(),
-                expected,
-                "{cpu} {memory}"
-            );
+            assert_eq!(super::provisioned(&pod).as_deref(), expected, "{cpu} {memory}");
         }
     }
 }

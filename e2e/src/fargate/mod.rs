@@ -25,12 +25,7 @@ pub struct Fargate(Arc<scheduler::Scheduler>);
 
 impl Fargate {
     /// Returns once the API server calls the webhook.
-    pub(crate) async fn start(
-        cache: Cache,
-        aws: Aws,
-        access: &Access,
-        tasks: &mut JoinSet<()>,
-    ) -> Result<Self> {
+    pub(crate) async fn start(cache: Cache, aws: Aws, access: &Access, tasks: &mut JoinSet<()>) -> Result<Self> {
         webhook::start(&cache.client, aws.clone(), access, tasks).await?;
         Ok(Self(scheduler::Scheduler::start(cache, aws, tasks)))
     }

@@ -49,12 +49,7 @@ struct Waiting {
 
 impl Scheduler {
     pub fn start(cache: Cache, aws: Aws, tasks: &mut JoinSet<()>) -> Arc<Self> {
-        let scheduler = Arc::new(Self {
-            cache,
-            aws,
-            launches: AtomicU32::new(10),
-            state: Mutex::default(),
-        });
+        let scheduler = Arc::new(Self { cache, aws, launches: AtomicU32::new(10), state: Mutex::default() });
         let this = scheduler.clone();
         tasks.spawn(async move { this.cache.repeat(|| this.pass()).await });
         scheduler
@@ -66,23 +61,14 @@ impl Scheduler {
     }
 
     async fn pass(&self) -> Option<Duration> {
-        let claimed = |pod: &Pod| {
-            pod.spec
-                .as_ref()
-                .is_some_and(|spec| spec.scheduler_name.as_deref() == Some(SCHEDULER))
-        };
+        let claimed =
+            |pod: &Pod| pod.spec.as_ref().is_some_and(|spec| spec.scheduler_name.as_deref() == Some(SCHEDULER));
         let pods = self.cache.pods.state_filter(claimed);
         let uids: HashSet<_> = pods.iter().filter_map(|pod| pod.uid()).collect();
-        let staying = pods
-            .iter()
-            .filter(|pod| pod.metadata.deletion_timestamp.is_none());
+        let staying = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
         let staying: HashSet<_> = staying.filter_map(|pod| pod.uid()).collect();
         self.state().waiting.retain(|uid, _| staying.contains(uid));
-        let is_left_over = |node: &Node| {
-            node.annotations()
-                .get(POD_ANNOTATION)
-                .is_some_and(|uid| !uids.contains(uid))
-        };
+        let is_left_over = |node: &Node| node.annotations().get(POD_ANNOTATION).is_some_and(|uid| !uids.contains(uid));
         let left_over = self.cache.nodes.state_filter(is_left_over);
 
         let placing = visit(pods, |pod| self.place(pod)).await;
@@ -104,10 +90,7 @@ impl Scheduler {
                 return Ok(Some(RECHECK));
             }
         };
-        let left = self
-            .state()
-            .start_delay
-            .saturating_sub(waiting.since.elapsed());
+        let left = self.state().start_delay.saturating_sub(waiting.since.elapsed());
         if !left.is_zero() {
             return Ok(Some(left));
         }
@@ -123,47 +106,23 @@ impl Scheduler {
             "target": {"kind": "Node", "name": node.name_any()},
         });
         let pods = self.cache.pods_beside(&pod);
-        pods.create_subresource::<_, Value>(
-            "binding",
-            &pod.name_any(),
-            &PostParams::default(),
-            &binding,
-        )
-        .await?;
+        pods.create_subresource::<_, Value>("binding", &pod.name_any(), &PostParams::default(), &binding).await?;
         Ok(None)
     }
 
     /// The pod's node and size, or the message with which Fargate refuses it.
-    async fn launch(
-        &self,
-        pod: &Pod,
-        spec: &PodSpec,
-        waiting: &Waiting,
-    ) -> Result<Result<(Node, String), String>> {
+    async fn launch(&self, pod: &Pod, spec: &PodSpec, waiting: &Waiting) -> Result<Result<(Node, String), String>> {
         let name = pod.labels().get(PROFILE_LABEL).cloned().unwrap_or_default();
-        let Some(profile) = self
-            .aws
-            .fargate_profiles()
-            .into_iter()
-            .find(|profile| profile.name == name)
-        else {
-            return Ok(Err(
-                "Misconfigured Fargate Profile: pod does not match any active profile".into(),
-            ));
+        let Some(profile) = self.aws.fargate_profiles().into_iter().find(|profile| profile.name == name) else {
+            return Ok(Err("Misconfigured Fargate Profile: pod does not match any active profile".into()));
         };
         if let Some(reason) = restrictions::unsupported(spec) {
             return Ok(Err(format!("Pod not supported on Fargate: {reason}")));
         }
         let Some(capacity) = capacity::provisioned(spec) else {
-            return Ok(Err(
-                "Pod not supported on Fargate: its requests exceed the largest size".into(),
-            ));
+            return Ok(Err("Pod not supported on Fargate: its requests exceed the largest size".into()));
         };
-        if !self
-            .aws
-            .is_fargate_role_authorized(&profile.pod_execution_role_arn)
-            .await?
-        {
+        if !self.aws.is_fargate_role_authorized(&profile.pod_execution_role_arn).await? {
             return Ok(Err(format!(
                 "Misconfigured Fargate Profile: fargate profile {name} blocked for new launches due to: Pod execution \
                  role is not found in auth config or does not have all required permissions for launching fargate pods."
@@ -181,26 +140,13 @@ impl Scheduler {
     fn node(&self, pod: &Pod, subnet_ids: &[String], waiting: &Waiting) -> Result<Node> {
         let launch = waiting.launch;
         let network = self.aws.network();
-        let subnets: Vec<_> = network
-            .subnets()
-            .into_iter()
-            .filter(|subnet| subnet_ids.contains(&subnet.id))
-            .collect();
+        let subnets: Vec<_> = network.subnets().into_iter().filter(|subnet| subnet_ids.contains(&subnet.id)).collect();
         // A subnet that a test made has no zone on record.
-        let subnet = subnets
-            .get(waiting.slot.1 % subnets.len().max(1))
-            .copied()
-            .unwrap_or(&network.private[0]);
-        let name = format!(
-            "fargate-ip-10-0-{}-{}.ec2.internal",
-            launch / 256,
-            launch % 256
-        );
+        let subnet = subnets.get(waiting.slot.1 % subnets.len().max(1)).copied().unwrap_or(&network.private[0]);
+        let name = format!("fargate-ip-10-0-{}-{}.ec2.internal", launch / 256, launch % 256);
         let mut node = node::ready(&name, &subnet.zone, &self.aws)?;
-        node.labels_mut()
-            .insert(COMPUTE_TYPE.into(), "fargate".into());
-        node.annotations_mut()
-            .insert(POD_ANNOTATION.into(), pod.uid().unwrap_or_default());
+        node.labels_mut().insert(COMPUTE_TYPE.into(), "fargate".into());
+        node.annotations_mut().insert(POD_ANNOTATION.into(), pod.uid().unwrap_or_default());
         node.spec = serde_json::from_value(json!({
             "providerID": format!("aws:///{}/{launch}/{name}", subnet.zone),
             "taints": [{"key": COMPUTE_TYPE, "value": "fargate", "effect": "NoSchedule"}],
@@ -222,10 +168,7 @@ impl Scheduler {
             "lastTimestamp": now,
             "count": 1,
         }))?;
-        let events = Api::namespaced(
-            self.cache.client.clone(),
-            &pod.namespace().unwrap_or_default(),
-        );
+        let events = Api::namespaced(self.cache.client.clone(), &pod.namespace().unwrap_or_default());
         events.create(&PostParams::default(), &event).await?;
         if let Some(waiting) = self.state().waiting.get_mut(&pod.uid().unwrap_or_default()) {
             waiting.reported = Some(message);
@@ -234,9 +177,7 @@ impl Scheduler {
     }
 
     async fn remove(&self, node: Arc<Node>) -> Outcome {
-        self.nodes()
-            .delete_opt(&node.name_any(), &DeleteParams::default())
-            .await?;
+        self.nodes().delete_opt(&node.name_any(), &DeleteParams::default()).await?;
         Ok(None)
     }
 
@@ -245,12 +186,7 @@ impl Scheduler {
         if let Some(known) = all.get(&uid) {
             return known.clone();
         }
-        let mut slot = (
-            pod.owner_references()
-                .first()
-                .map(|owner| owner.uid.clone()),
-            0,
-        );
+        let mut slot = (pod.owner_references().first().map(|owner| owner.uid.clone()), 0);
         while all.values().any(|other| other.slot == slot) {
             slot.1 += 1;
         }

@@ -24,20 +24,11 @@ use crate::control_plane::Access;
 
 const NAME: &str = "0500-amazon-eks-fargate-mutation.amazonaws.com";
 
-pub async fn start(
-    client: &Client,
-    aws: Aws,
-    access: &Access,
-    tasks: &mut JoinSet<()>,
-) -> Result<()> {
+pub async fn start(client: &Client, aws: Aws, access: &Access, tasks: &mut JoinSet<()>) -> Result<()> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     listener.set_nonblocking(true)?;
     let url = format!("https://{}/", listener.local_addr()?);
-    let tls = RustlsConfig::from_pem(
-        access.pki.certificate.clone().into(),
-        access.pki.key.clone().into(),
-    )
-    .await?;
+    let tls = RustlsConfig::from_pem(access.pki.certificate.clone().into(), access.pki.key.clone().into()).await?;
     let server = axum_server::from_tcp_rustls(listener, tls)?;
 
     let called = Arc::new(AtomicBool::new(false));
@@ -49,10 +40,7 @@ pub async fn start(
         }
     };
     tasks.spawn(async move {
-        if let Err(error) = server
-            .serve(Router::new().route("/", post(handler)).into_make_service())
-            .await
-        {
+        if let Err(error) = server.serve(Router::new().route("/", post(handler)).into_make_service()).await {
             tracing::error!(%error, "the Fargate webhook stopped");
         }
     });
@@ -74,9 +62,7 @@ async fn register(client: &Client, url: &str, ca: &str) -> Result<()> {
             "timeoutSeconds": 30,
         }],
     }))?;
-    Api::all(client.clone())
-        .create(&PostParams::default(), &configuration)
-        .await?;
+    Api::all(client.clone()).create(&PostParams::default(), &configuration).await?;
     Ok(())
 }
 
@@ -84,20 +70,14 @@ async fn wait_until_called(client: &Client, called: &AtomicBool) -> Result<()> {
     let pods = Api::<Pod>::default_namespaced(client.clone());
     let probe = json!({"metadata": {"name": "probe"}, "spec": {"containers": [{"name": "probe", "image": "probe"}]}});
     let probe = serde_json::from_value(probe)?;
-    let dry_run = PostParams {
-        dry_run: true,
-        ..PostParams::default()
-    };
+    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
     let deadline = Instant::now() + Duration::from_secs(120);
     loop {
         let error = pods.create(&dry_run, &probe).await.err();
         if called.load(Ordering::Relaxed) {
             return Ok(());
         }
-        ensure!(
-            Instant::now() < deadline,
-            "the API server never called the Fargate webhook: {error:?}"
-        );
+        ensure!(Instant::now() < deadline, "the API server never called the Fargate webhook: {error:?}");
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }
@@ -106,23 +86,15 @@ fn answer(request: &Value, aws: &Aws) -> Value {
     let mut response = json!({"uid": request["uid"], "allowed": true});
     let pod = &request["object"];
     let profiles = aws.fargate_profiles();
-    let profiles = profiles
-        .iter()
-        .map(|profile| (profile.name.as_str(), profile.selectors.as_slice()));
-    if let Some(profile) = choose(
-        profiles,
-        request["namespace"].as_str().unwrap_or_default(),
-        &pod["metadata"],
-    ) {
+    let profiles = profiles.iter().map(|profile| (profile.name.as_str(), profile.selectors.as_slice()));
+    if let Some(profile) = choose(profiles, request["namespace"].as_str().unwrap_or_default(), &pod["metadata"]) {
         let mut placed = pod.clone();
         placed["metadata"]["labels"][PROFILE_LABEL] = profile.into();
         placed["spec"]["schedulerName"] = SCHEDULER.into();
         placed["spec"]["priorityClassName"] = "system-node-critical".into();
         placed["spec"]["priority"] = 2_000_001_000.into();
         response["patchType"] = "JSONPatch".into();
-        response["patch"] = BASE64_STANDARD
-            .encode(json_patch::diff(pod, &placed).to_string())
-            .into();
+        response["patch"] = BASE64_STANDARD.encode(json_patch::diff(pod, &placed).to_string()).into();
     }
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})
 }
@@ -139,11 +111,7 @@ fn choose<'a>(
     let pinned = metadata["labels"][PROFILE_LABEL].as_str();
     profiles
         .filter(|(name, _)| pinned.is_none_or(|pinned| pinned == *name))
-        .filter(|(_, selectors)| {
-            selectors
-                .iter()
-                .any(|selector| matches(selector, namespace, &metadata["labels"]))
-        })
+        .filter(|(_, selectors)| selectors.iter().any(|selector| matches(selector, namespace, &metadata["labels"])))
         .map(|(name, _)| name)
         .min()
 }
@@ -153,9 +121,7 @@ fn matches(selector: &Selector, namespace: &str, labels: &Value) -> bool {
     like(&selector.namespace, namespace)
         && selector.labels.iter().all(|(key_pattern, value_pattern)| {
             let mut labels = labels.as_object().into_iter().flatten();
-            labels.any(|(key, value)| {
-                like(key_pattern, key) && like(value_pattern, value.as_str().unwrap_or_default())
-            })
+            labels.any(|(key, value)| like(key_pattern, key) && like(value_pattern, value.as_str().unwrap_or_default()))
         })
 }
 
@@ -165,50 +131,20 @@ mod tests {
 
     #[test]
     fn the_first_matching_name_wins_unless_the_pod_says_otherwise() {
-        let whole = [Selector {
-            namespace: "team-?".into(),
-            labels: [].into(),
-        }];
-        let labelled = [Selector {
-            namespace: "*".into(),
-            labels: [("ap*".into(), "web*".into())].into(),
-        }];
+        let whole = [Selector { namespace: "team-?".into(), labels: [].into() }];
+        let labelled = [Selector { namespace: "*".into(), labels: [("ap*".into(), "web*".into())].into() }];
         let profiles = [("whole", &whole[..]), ("labelled", &labelled[..])];
         for (namespace, metadata, expected) in [
             ("team-a", json!({}), Some("whole")),
             ("team-ab", json!({}), None),
             ("other", json!({"labels": {"app": "web"}}), Some("labelled")),
-            (
-                "other",
-                json!({"labels": {"app": "db", "tier": "web"}}),
-                None,
-            ),
-            (
-                "team-a",
-                json!({"labels": {"app": "web"}}),
-                Some("labelled"),
-            ),
-            (
-                "team-a",
-                json!({"labels": {"app": "web", PROFILE_LABEL: "whole"}}),
-                Some("whole"),
-            ),
-            (
-                "team-a",
-                json!({"labels": {PROFILE_LABEL: "labelled"}}),
-                None,
-            ),
-            (
-                "team-a",
-                json!({"annotations": {COMPUTE_TYPE: "ec2"}}),
-                None,
-            ),
+            ("other", json!({"labels": {"app": "db", "tier": "web"}}), None),
+            ("team-a", json!({"labels": {"app": "web"}}), Some("labelled")),
+            ("team-a", json!({"labels": {"app": "web", PROFILE_LABEL: "whole"}}), Some("whole")),
+            ("team-a", json!({"labels": {PROFILE_LABEL: "labelled"}}), None),
+            ("team-a", json!({"annotations": {COMPUTE_TYPE: "ec2"}}), None),
         ] {
-            assert_eq!(
-                choose(profiles.into_iter(), namespace, &metadata),
-                expected,
-                "{namespace} {metadata}"
-            );
+            assert_eq!(choose(profiles.into_iter(), namespace, &metadata), expected, "{namespace} {metadata}");
         }
     }
 }

@@ -49,10 +49,7 @@ impl Scenario {
     pub fn run(&self, program: &str, arguments: &str) -> Run {
         let mut command = self.program(program, self.env());
         command.args(arguments.split_whitespace());
-        Run {
-            command,
-            stdin: Vec::new(),
-        }
+        Run { command, stdin: Vec::new() }
     }
 }
 
@@ -82,13 +79,7 @@ impl Run {
     pub async fn ok(self) -> String {
         let line = self.line();
         let output = self.await;
-        assert!(
-            output.code == 0,
-            "`{line}` exited with {}:\n{}{}",
-            output.code,
-            output.stdout,
-            output.stderr
-        );
+        assert!(output.code == 0, "`{line}` exited with {}:\n{}{}", output.code, output.stdout, output.stderr);
         output.stdout
     }
 
@@ -96,43 +87,27 @@ impl Run {
     pub async fn fails(self) -> String {
         let line = self.line();
         let output = self.await;
-        assert!(
-            output.code != 0,
-            "`{line}` should have failed:\n{}{}",
-            output.stdout,
-            output.stderr
-        );
+        assert!(output.code != 0, "`{line}` should have failed:\n{}{}", output.stdout, output.stderr);
         output.stderr
     }
 
     fn line(&self) -> String {
         let program = std::path::Path::new(self.command.get_program()).file_name();
-        let words: Vec<_> = program
-            .into_iter()
-            .chain(self.command.get_args())
-            .map(|word| word.to_string_lossy())
-            .collect();
+        let words: Vec<_> =
+            program.into_iter().chain(self.command.get_args()).map(|word| word.to_string_lossy()).collect();
         words.join(" ")
     }
 
     async fn output(self) -> Output {
         let action = format!("run `{}`", self.line());
         let mut command = tokio::process::Command::from(self.command);
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = command.spawn().must(&action);
         let mut pipe = child.stdin.take().expect("standard input is piped");
         // A command may rightly exit before it has read all of its input.
         let feed = async move { pipe.write_all(&self.stdin).await.ok() };
         let both = async { tokio::join!(feed, child.wait_with_output()).1 };
-        tokio::time::timeout(wait::timeout(), both)
-            .await
-            .must(&action)
-            .must(&action)
-            .into()
+        tokio::time::timeout(wait::timeout(), both).await.must(&action).must(&action).into()
     }
 }
 

@@ -17,17 +17,9 @@ const DISCOVERY_TAG: &str = "karpenter.sh/discovery";
 const EVENTS: [(&str, &str, &str); 5] = [
     ("health", "aws.health", "AWS Health Event"),
     ("spot", "aws.ec2", "EC2 Spot Instance Interruption Warning"),
-    (
-        "rebalance",
-        "aws.ec2",
-        "EC2 Instance Rebalance Recommendation",
-    ),
+    ("rebalance", "aws.ec2", "EC2 Instance Rebalance Recommendation"),
     ("state", "aws.ec2", "EC2 Instance State-change Notification"),
-    (
-        "reservation",
-        "aws.ec2",
-        "EC2 Capacity Reservation Instance Interruption Warning",
-    ),
+    ("reservation", "aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,11 +55,7 @@ pub struct Installed {
 
 impl HelmKarpenter {
     pub fn on(host: Host) -> Self {
-        Self {
-            version: "1.14.1",
-            namespace: "karpenter",
-            host,
-        }
+        Self { version: "1.14.1", namespace: "karpenter", host }
     }
 
     /// A file of upstream's data for this version, if `KFS_UPSTREAM_DATA` is set.
@@ -113,15 +101,11 @@ impl Scenario {
             queue_arn,
             queue_url,
         };
-        self.create_controller_role(&how, &installed.controller_role)
-            .await;
+        self.create_controller_role(&how, &installed.controller_role).await;
         self.create_node_role(&installed.node_role).await;
         self.tag_for_discovery().await;
         match how.host {
-            Host::Fargate => {
-                self.host_on_fargate(&how, &installed.pod_execution_role)
-                    .await
-            }
+            Host::Fargate => self.host_on_fargate(&how, &installed.pod_execution_role).await,
             Host::NodeGroup => {
                 for node in ["system-1", "system-2"] {
                     self.add_group_node(node).await.must("add a node");
@@ -148,41 +132,21 @@ impl Scenario {
     }
 
     /// Makes a role that an AWS service may assume, with policies that AWS manages. Returns its ARN.
-    pub async fn create_service_role(
-        &self,
-        name: &str,
-        service: &str,
-        policies: &[&str],
-    ) -> String {
+    pub async fn create_service_role(&self, name: &str, service: &str, policies: &[&str]) -> String {
         let trust = json!({"Version": "2012-10-17", "Statement": [
             {"Effect": "Allow", "Principal": {"Service": service}, "Action": "sts:AssumeRole"},
         ]});
         let partition = self.aws.partition();
-        let arns = policies
-            .iter()
-            .map(|policy| format!("arn:{partition}:iam::aws:policy/{policy}"));
+        let arns = policies.iter().map(|policy| format!("arn:{partition}:iam::aws:policy/{policy}"));
         self.create_role_with(name, &trust, arns.collect()).await
     }
 
-    async fn create_role_with(
-        &self,
-        name: &str,
-        trust: &Value,
-        policy_arns: Vec<String>,
-    ) -> String {
+    async fn create_role_with(&self, name: &str, trust: &Value, policy_arns: Vec<String>) -> String {
         let iam = aws_sdk_iam::Client::new(&self.aws.sdk_config());
-        let create = iam
-            .create_role()
-            .role_name(name)
-            .assume_role_policy_document(trust.to_string());
+        let create = iam.create_role().role_name(name).assume_role_policy_document(trust.to_string());
         create.send().await.must("create a role");
         for arn in policy_arns {
-            iam.attach_role_policy()
-                .role_name(name)
-                .policy_arn(arn)
-                .send()
-                .await
-                .must("attach a policy");
+            iam.attach_role_policy().role_name(name).policy_arn(arn).send().await.must("attach a policy");
         }
         self.aws.iam_arn(&format!("role/{name}"))
     }
@@ -190,17 +154,11 @@ impl Scenario {
     async fn create_controller_role(&self, how: &HelmKarpenter, name: &str) {
         let iam = aws_sdk_iam::Client::new(&self.aws.sdk_config());
         let policy = json!({"Version": "2012-10-17", "Statement": how.controller_statements()});
-        let create = iam
-            .create_policy()
-            .policy_name(name)
-            .policy_document(self.localized(&policy.to_string()));
+        let create = iam.create_policy().policy_name(name).policy_document(self.localized(&policy.to_string()));
         create.send().await.must("create the controller's policy");
         let policies = vec![self.aws.iam_arn(&format!("policy/{name}"))];
-        self.create_role_with(name, &self.irsa_trust(how.namespace, "karpenter"), policies)
-            .await;
-        let spot = iam
-            .create_service_linked_role()
-            .aws_service_name("spot.amazonaws.com");
+        self.create_role_with(name, &self.irsa_trust(how.namespace, "karpenter"), policies).await;
+        let spot = iam.create_service_linked_role().aws_service_name("spot.amazonaws.com");
         spot.send().await.must("create Spot's role");
     }
 
@@ -221,24 +179,13 @@ impl Scenario {
             return;
         }
         let eks = aws_sdk_eks::Client::new(&self.aws.sdk_config());
-        let entry = eks
-            .create_access_entry()
-            .cluster_name(self.aws.cluster_name())
-            .principal_arn(arn);
-        entry
-            .r#type("EC2_LINUX")
-            .send()
-            .await
-            .must("create the nodes' access entry");
+        let entry = eks.create_access_entry().cluster_name(self.aws.cluster_name()).principal_arn(arn);
+        entry.r#type("EC2_LINUX").send().await.must("create the nodes' access entry");
     }
 
     /// Returns its ARN and URL.
     async fn create_interruption_queue(&self, name: &str) -> (String, String) {
-        let arn = format!(
-            "arn:{}:sqs:{}:{ACCOUNT}:{name}",
-            self.aws.partition(),
-            self.aws.region()
-        );
+        let arn = format!("arn:{}:sqs:{}:{ACCOUNT}:{name}", self.aws.partition(), self.aws.region());
         let policy = json!({"Version": "2012-10-17", "Statement": [{
             "Effect": "Allow",
             "Principal": {"Service": ["events.amazonaws.com", "sqs.amazonaws.com"]},
@@ -246,10 +193,7 @@ impl Scenario {
             "Resource": arn,
         }]});
         let sqs = aws_sdk_sqs::Client::new(&self.aws.sdk_config());
-        let create = sqs
-            .create_queue()
-            .queue_name(name)
-            .attributes(QueueAttributeName::Policy, policy.to_string());
+        let create = sqs.create_queue().queue_name(name).attributes(QueueAttributeName::Policy, policy.to_string());
         let answer = create.send().await.must("create the queue");
         (arn, answer.queue_url.unwrap_or_default())
     }
@@ -260,25 +204,9 @@ impl Scenario {
         for (suffix, source, detail_type) in EVENTS {
             let name = format!("{}-{suffix}", self.aws.cluster_name());
             let pattern = json!({"source": [source], "detail-type": [detail_type]});
-            events
-                .put_rule()
-                .name(&name)
-                .event_pattern(pattern.to_string())
-                .send()
-                .await
-                .must("create a rule");
-            let target = Target::builder()
-                .id("queue")
-                .arn(queue_arn)
-                .build()
-                .must("describe a target");
-            events
-                .put_targets()
-                .rule(&name)
-                .targets(target)
-                .send()
-                .await
-                .must("add a target");
+            events.put_rule().name(&name).event_pattern(pattern.to_string()).send().await.must("create a rule");
+            let target = Target::builder().id("queue").arn(queue_arn).build().must("describe a target");
+            events.put_targets().rule(&name).targets(target).send().await.must("add a target");
             names.push(name);
         }
         names
@@ -286,96 +214,54 @@ impl Scenario {
 
     async fn tag_for_discovery(&self) {
         let network = self.aws.network();
-        let ids = [
-            &network.private[0].id,
-            &network.private[1].id,
-            &network.cluster_security_group_id,
-        ];
-        let tag = aws_sdk_ec2::types::Tag::builder()
-            .key(DISCOVERY_TAG)
-            .value(self.aws.cluster_name());
+        let ids = [&network.private[0].id, &network.private[1].id, &network.cluster_security_group_id];
+        let tag = aws_sdk_ec2::types::Tag::builder().key(DISCOVERY_TAG).value(self.aws.cluster_name());
         let ec2 = aws_sdk_ec2::Client::new(&self.aws.sdk_config());
-        let call = ec2
-            .create_tags()
-            .set_resources(Some(ids.map(String::clone).into()));
+        let call = ec2.create_tags().set_resources(Some(ids.map(String::clone).into()));
         call.tags(tag.build()).send().await.must("tag the network");
     }
 
     async fn host_on_fargate(&self, how: &HelmKarpenter, role: &str) {
         let policies = ["AmazonEKSFargatePodExecutionRolePolicy"];
-        let role_arn = self
-            .create_service_role(role, "eks-fargate-pods.amazonaws.com", &policies)
-            .await;
-        let selector = |namespace, key, value| {
-            FargateProfileSelector::builder()
-                .namespace(namespace)
-                .labels(key, value)
-                .build()
-        };
-        let subnets = self
-            .aws
-            .network()
-            .private
-            .iter()
-            .map(|subnet| subnet.id.clone());
+        let role_arn = self.create_service_role(role, "eks-fargate-pods.amazonaws.com", &policies).await;
+        let selector =
+            |namespace, key, value| FargateProfileSelector::builder().namespace(namespace).labels(key, value).build();
+        let subnets = self.aws.network().private.iter().map(|subnet| subnet.id.clone());
         let eks = aws_sdk_eks::Client::new(&self.aws.sdk_config());
         eks.create_fargate_profile()
             .cluster_name(self.aws.cluster_name())
             .fargate_profile_name("system")
             .pod_execution_role_arn(role_arn)
             .set_subnets(Some(subnets.collect()))
-            .selectors(selector(
-                how.namespace,
-                "app.kubernetes.io/name",
-                "karpenter",
-            ))
+            .selectors(selector(how.namespace, "app.kubernetes.io/name", "karpenter"))
             .selectors(selector("kube-system", "k8s-app", "kube-dns"))
             .send()
             .await
             .must("create the profile");
         eventually("the profile is active", async || {
-            self.aws
-                .fargate_profiles()
-                .iter()
-                .any(|profile| profile.name == "system")
+            self.aws.fargate_profiles().iter().any(|profile| profile.name == "system")
         })
         .await;
-        let template =
-            json!({"metadata": {"annotations": {crate::fargate::COMPUTE_TYPE: "fargate"}}});
-        self.patch(
-            "deployment",
-            "kube-system/coredns",
-            json!({"spec": {"template": template}}),
-        )
-        .await;
+        let template = json!({"metadata": {"annotations": {crate::fargate::COMPUTE_TYPE: "fargate"}}});
+        self.patch("deployment", "kube-system/coredns", json!({"spec": {"template": template}})).await;
     }
 
     async fn install_release(&self, how: &HelmKarpenter) {
-        let manifest = how
-            .upstream("rendered.yaml")
-            .unwrap_or_else(|| OWN_MANIFEST.replace("VERSION", how.version));
-        let manifest = self.localized(&manifest).replace(
-            "namespace: karpenter",
-            &format!("namespace: {}", how.namespace),
-        );
+        let manifest = how.upstream("rendered.yaml").unwrap_or_else(|| OWN_MANIFEST.replace("VERSION", how.version));
+        let manifest =
+            self.localized(&manifest).replace("namespace: karpenter", &format!("namespace: {}", how.namespace));
         for folder in ["crds", "templates"] {
-            fs::create_dir_all(self.folder.root().join("karpenter").join(folder))
-                .must("make the chart's folders");
+            fs::create_dir_all(self.folder.root().join("karpenter").join(folder)).must("make the chart's folders");
         }
-        let metadata = json!({"apiVersion": "v2", "name": "karpenter", "version": how.version, "appVersion": how.version});
+        let metadata =
+            json!({"apiVersion": "v2", "name": "karpenter", "version": how.version, "appVersion": how.version});
         self.write_file("karpenter/Chart.yaml", metadata.to_string());
         self.write_file("karpenter/templates/all.yaml", manifest);
         for (file, crd) in registry::crds(how.version).must("read the CRDs") {
             self.write_file(&format!("karpenter/crds/{file}"), crd);
         }
-        self.helm(&format!(
-            "install karpenter ./karpenter -n {} --create-namespace",
-            how.namespace
-        ))
-        .ok()
-        .await;
-        self.wait_rolled_out(&format!("{}/karpenter", how.namespace))
-            .await;
+        self.helm(&format!("install karpenter ./karpenter -n {} --create-namespace", how.namespace)).ok().await;
+        self.wait_rolled_out(&format!("{}/karpenter", how.namespace)).await;
         self.wait_rolled_out("kube-system/coredns").await;
     }
 
@@ -408,14 +294,8 @@ impl Scenario {
                 "disruption": {"consolidationPolicy": "WhenEmptyOrUnderutilized", "consolidateAfter": "1m"},
             },
         });
-        self.kubectl("apply -f -")
-            .stdin(format!("{class}\n{pool}"))
-            .ok()
-            .await;
-        self.wait_for("nodepool", "default", |pool| {
-            condition(pool, "Ready")["status"] == "True"
-        })
-        .await;
+        self.kubectl("apply -f -").stdin(format!("{class}\n{pool}")).ok().await;
+        self.wait_for("nodepool", "default", |pool| condition(pool, "Ready")["status"] == "True").await;
     }
 
     /// Upstream's data is for the cluster `demo` in us-east-1.

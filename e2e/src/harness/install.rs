@@ -39,21 +39,13 @@ pub struct Install {
 
 impl Default for Install {
     fn default() -> Self {
-        Self {
-            mode: DEFAULT_MODE,
-            resync: None,
-            bootstrap_flags: String::new(),
-            values: json!({}),
-        }
+        Self { mode: DEFAULT_MODE, resync: None, bootstrap_flags: String::new(), values: json!({}) }
     }
 }
 
 impl Install {
     pub fn with_resync(resync: &'static str) -> Self {
-        Self {
-            resync: Some(resync),
-            ..Self::default()
-        }
+        Self { resync: Some(resync), ..Self::default() }
     }
 }
 
@@ -71,10 +63,7 @@ impl Scenario {
     /// Installs the stack's CRD alone.
     pub async fn install_crd(&self) {
         let crd = self.kfs("crd").ok().await;
-        self.kubectl("apply --server-side -f -")
-            .stdin(crd)
-            .ok()
-            .await;
+        self.kubectl("apply --server-side -f -").stdin(crd).ok().await;
         self.wait_for_stack_crd().await;
     }
 
@@ -86,20 +75,14 @@ impl Scenario {
             Mode::Laptop => self.launch_on_laptop(install),
         };
         let operator = Arc::new(Operator::spawn(self, launch));
-        self.operators
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(operator.clone());
+        self.operators.lock().unwrap_or_else(PoisonError::into_inner).push(operator.clone());
         operator.wait_listening().await;
         operator
     }
 
     async fn wait_for_stack_crd(&self) {
         let crd = "karpenterfargatestacks.karpenterfargate.dev";
-        self.wait_for("crd", crd, |crd| {
-            condition(crd, "Established")["status"] == "True"
-        })
-        .await;
+        self.wait_for("crd", crd, |crd| condition(crd, "Established")["status"] == "True").await;
     }
 
     /// Runs `kfs bootstrap` with more flags, such as `--allow-queue mine`, and saves its values.
@@ -112,9 +95,7 @@ impl Scenario {
     pub fn helm_chart(&self, verb: &str, arguments: &str) -> Run {
         self.helm(&format!("{verb} kfs"))
             .arg(tools::repository().join("charts/kfs"))
-            .args(&format!(
-                "-n {NAMESPACE} -f values.yaml -f overrides.yaml {arguments}"
-            ))
+            .args(&format!("-n {NAMESPACE} -f values.yaml -f overrides.yaml {arguments}"))
     }
 
     async fn install_chart(&self, install: &Install) {
@@ -134,21 +115,9 @@ impl Scenario {
         env.extend(self.aws.env());
         env.insert("KFS_POD_NAME".into(), name.clone());
         env.insert("KFS_LEASE_NAMESPACE".into(), "default".into());
-        let resync = install
-            .resync
-            .into_iter()
-            .flat_map(|resync| ["--resync", resync]);
-        let arguments = ["run"]
-            .into_iter()
-            .chain(resync)
-            .map(String::from)
-            .collect();
-        Launch {
-            name,
-            user: LAPTOP.into(),
-            arguments,
-            env,
-        }
+        let resync = install.resync.into_iter().flat_map(|resync| ["--resync", resync]);
+        let arguments = ["run"].into_iter().chain(resync).map(String::from).collect();
+        Launch { name, user: LAPTOP.into(), arguments, env }
     }
 
     async fn launch_as_pod(&self) -> Launch {
@@ -158,85 +127,47 @@ impl Scenario {
         let user = format!("system:serviceaccount:{NAMESPACE}:{account}");
 
         let token = self.service_account_token(NAMESPACE, account, &[]).await;
-        let kubeconfig = self
-            .control_plane
-            .access
-            .write_kubeconfig(&user, &token, NAMESPACE);
+        let kubeconfig = self.control_plane.access.write_kubeconfig(&user, &token, NAMESPACE);
         let mut sandbox = self.env_without_keys(&kubeconfig.must("write a kubeconfig"));
         // As on Fargate, the region must come from the pod.
         sandbox.retain(|name, _| !name.ends_with("_REGION"));
         let variables = container["env"].as_array().into_iter().flatten();
-        let mut env: Variables = variables
-            .map(|variable| (text(&variable["name"]).into(), resolve(variable, &pod)))
-            .collect();
+        let mut env: Variables =
+            variables.map(|variable| (text(&variable["name"]).into(), resolve(variable, &pod))).collect();
         // Where both set a variable the sandbox wins, so that no value leads off this machine.
         env.extend(sandbox);
 
-        let service_account = self
-            .get("serviceaccount", &format!("{NAMESPACE}/{account}"))
-            .await;
-        if let Some(role) =
-            service_account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"].as_str()
-        {
-            let token = self
-                .service_account_token(NAMESPACE, account, &[STS_AUDIENCE])
-                .await;
+        let service_account = self.get("serviceaccount", &format!("{NAMESPACE}/{account}")).await;
+        if let Some(role) = service_account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"].as_str() {
+            let token = self.service_account_token(NAMESPACE, account, &[STS_AUDIENCE]).await;
             let file = self.write_file("state/web-identity-token", token);
             env.insert("AWS_ROLE_ARN".into(), role.into());
-            env.insert(
-                "AWS_WEB_IDENTITY_TOKEN_FILE".into(),
-                file.display().to_string(),
-            );
+            env.insert("AWS_WEB_IDENTITY_TOKEN_FILE".into(), file.display().to_string());
         }
 
         let expand = |argument: &Value| {
-            let replace = |argument: String, (name, value): (_, &String)| {
-                argument.replace(&format!("$({name})"), value)
-            };
+            let replace =
+                |argument: String, (name, value): (_, &String)| argument.replace(&format!("$({name})"), value);
             env.iter().fold(text(argument).to_owned(), replace)
         };
         // The first word of `command` is the binary's path in the image.
-        let command = container["command"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .skip(1);
-        let arguments = command
-            .chain(container["args"].as_array().into_iter().flatten())
-            .map(expand)
-            .collect();
-        Launch {
-            name: text(&pod["metadata"]["name"]).into(),
-            user,
-            arguments,
-            env,
-        }
+        let command = container["command"].as_array().into_iter().flatten().skip(1);
+        let arguments = command.chain(container["args"].as_array().into_iter().flatten()).map(expand).collect();
+        Launch { name: text(&pod["metadata"]["name"]).into(), user, arguments, env }
     }
 
     /// A running pod of the operator that no process plays yet. Failing that, a renamed copy of one.
     async fn vacant_pod(&self) -> Value {
         let deployment = self.wait_rolled_out(DEPLOYMENT).await;
-        let labels = deployment["spec"]["selector"]["matchLabels"]
-            .as_object()
-            .into_iter()
-            .flatten();
-        let selector: Vec<_> = labels
-            .map(|(key, value)| format!("{key}={}", text(value)))
-            .collect();
+        let labels = deployment["spec"]["selector"]["matchLabels"].as_object().into_iter().flatten();
+        let selector: Vec<_> = labels.map(|(key, value)| format!("{key}={}", text(value))).collect();
         let mut pods = self.list("pod", &selector.join(",")).await;
         pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
 
         let operators = self.operators();
-        let is_played = |pod: &Value| {
-            operators
-                .iter()
-                .any(|operator| pod["metadata"]["name"] == operator.name())
-        };
+        let is_played = |pod: &Value| operators.iter().any(|operator| pod["metadata"]["name"] == operator.name());
         pods.sort_by_key(is_played);
-        let mut pod = pods
-            .into_iter()
-            .next()
-            .expect("the operator's Deployment has no pod");
+        let mut pod = pods.into_iter().next().expect("the operator's Deployment has no pod");
         if is_played(&pod) {
             pod["metadata"]["name"] = format!("kfs-replica-{}", operators.len()).into();
         }
@@ -244,21 +175,14 @@ impl Scenario {
     }
 
     /// A token that lasts a day. No audience means the API server's.
-    pub async fn service_account_token(
-        &self,
-        namespace: &str,
-        account: &str,
-        audiences: &[&str],
-    ) -> String {
+    pub async fn service_account_token(&self, namespace: &str, account: &str, audiences: &[&str]) -> String {
         let request = json!({
             "apiVersion": "authentication.k8s.io/v1",
             "kind": "TokenRequest",
             "spec": {"audiences": audiences, "expirationSeconds": 86_400},
         });
         let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
-        let answer = accounts
-            .create_subresource("token", account, &PostParams::default(), &request)
-            .await;
+        let answer = accounts.create_subresource("token", account, &PostParams::default(), &request).await;
         let answer: Value = answer.must(&format!("get a token for {account}"));
         text(&answer["status"]["token"]).into()
     }
@@ -271,11 +195,5 @@ fn resolve(variable: &Value, pod: &Value) -> String {
     };
     let path = source["fieldRef"]["fieldPath"].as_str();
     let value = path.and_then(|path| pod.pointer(&format!("/{}", path.replace('.', "/"))));
-    text(value.unwrap_or_else(|| {
-        panic!(
-            "the sandbox cannot resolve {variable} for pod {}",
-            name(pod)
-        )
-    }))
-    .into()
+    text(value.unwrap_or_else(|| panic!("the sandbox cannot resolve {variable} for pod {}", name(pod)))).into()
 }

@@ -57,46 +57,26 @@ impl Scenario {
 
     /// The first replica.
     pub fn operator(&self) -> Arc<Operator> {
-        self.operators()
-            .first()
-            .expect("no operator is installed")
-            .clone()
+        self.operators().first().expect("no operator is installed").clone()
     }
 
     fn operators(&self) -> Vec<Arc<Operator>> {
-        self.operators
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .clone()
+        self.operators.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     fn print_post_mortem(&self) {
         for (title, query) in [
-            (
-                "status of the stacks",
-                r#"kfs --output=jsonpath-as-json={.items[*].status}"#,
-            ),
-            (
-                "pods and nodes",
-                "pods,nodes --all-namespaces --output=wide",
-            ),
+            ("status of the stacks", r#"kfs --output=jsonpath-as-json={.items[*].status}"#),
+            ("pods and nodes", "pods,nodes --all-namespaces --output=wide"),
         ] {
             let mut kubectl = self.program("kubectl", self.env());
-            if let Ok(output) = kubectl
-                .args(["get", "--request-timeout=20s"])
-                .args(query.split(' '))
-                .output()
-            {
+            if let Ok(output) = kubectl.args(["get", "--request-timeout=20s"]).args(query.split(' ')).output() {
                 let output = Output::from(output);
                 eprintln!("--- {title}\n{}{}", output.stdout, output.stderr);
             }
         }
         for operator in self.operators() {
-            eprintln!(
-                "--- end of the log of {}\n{}",
-                operator.name(),
-                tail(&operator.log(), 40)
-            );
+            eprintln!("--- end of the log of {}\n{}", operator.name(), tail(&operator.log(), 40));
         }
         eprintln!("--- logs are kept in {}", self.folder.root().display());
     }
@@ -104,12 +84,7 @@ impl Scenario {
 
 impl From<Sandbox> for Scenario {
     fn from(sandbox: Sandbox) -> Self {
-        Self {
-            operators: Mutex::default(),
-            kinds: objects::Kinds::default(),
-            checks_permissions: false,
-            sandbox,
-        }
+        Self { operators: Mutex::default(), kinds: objects::Kinds::default(), checks_permissions: false, sandbox }
     }
 }
 
@@ -124,11 +99,7 @@ impl Deref for Scenario {
 impl Drop for Scenario {
     fn drop(&mut self) {
         let is_due = self.checks_permissions && !std::thread::panicking();
-        let verdict = if is_due {
-            self.check_operator_permissions()
-        } else {
-            Ok(())
-        };
+        let verdict = if is_due { self.check_operator_permissions() } else { Ok(()) };
         if std::thread::panicking() || verdict.is_err() {
             self.print_post_mortem();
             self.sandbox.folder.keep();

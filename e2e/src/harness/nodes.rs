@@ -38,10 +38,7 @@ impl Scenario {
             let metadata = &claim["metadata"];
             if metadata["deletionTimestamp"].is_null() {
                 let pool = text(&metadata["labels"]["karpenter.sh/nodepool"]);
-                pools
-                    .entry(pool.into())
-                    .or_default()
-                    .insert(text(&metadata["uid"]).into());
+                pools.entry(pool.into()).or_default().insert(text(&metadata["uid"]).into());
             }
         }
         pools
@@ -53,44 +50,25 @@ impl Scenario {
 
     /// Waits until exactly `count` claims are drifted, all for `reason`.
     pub async fn wait_drifted(&self, reason: &str, count: usize) {
-        eventually(
-            &format!("{count} claims are drifted ({reason})"),
-            async || {
-                let claims = self.list("nodeclaim", "").await;
-                let reasons: Vec<_> = claims
-                    .iter()
-                    .filter_map(|claim| condition(claim, "Drifted")["reason"].as_str())
-                    .collect();
-                if reasons == vec![reason; count] {
-                    Ok(())
-                } else {
-                    Err(format!("{reasons:?}"))
-                }
-            },
-        )
+        eventually(&format!("{count} claims are drifted ({reason})"), async || {
+            let claims = self.list("nodeclaim", "").await;
+            let reasons: Vec<_> =
+                claims.iter().filter_map(|claim| condition(claim, "Drifted")["reason"].as_str()).collect();
+            if reasons == vec![reason; count] { Ok(()) } else { Err(format!("{reasons:?}")) }
+        })
         .await;
     }
 
     /// Returns once the garbage collector deletes a NodeClaim that has lost its NodePool.
     /// Until then, "nothing was deleted" proves nothing.
     pub async fn wait_for_garbage_collector(&self) {
-        for crd in [
-            "nodepools.karpenter.sh",
-            "nodeclaims.karpenter.sh",
-            "ec2nodeclasses.karpenter.k8s.aws",
-        ] {
-            self.wait_for("crd", crd, |crd| {
-                condition(crd, "Established")["status"] == "True"
-            })
-            .await;
+        for crd in ["nodepools.karpenter.sh", "nodeclaims.karpenter.sh", "ec2nodeclasses.karpenter.k8s.aws"] {
+            self.wait_for("crd", crd, |crd| condition(crd, "Established")["status"] == "True").await;
         }
         // It looks for new kinds when it starts, and after that only every 30 seconds.
-        self.control_plane
-            .restart_controller_manager()
-            .must("restart the controller manager");
+        self.control_plane.restart_controller_manager().must("restart the controller manager");
         let name = "garbage-collector-probe";
-        let owner =
-            json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "name": name, "uid": name});
+        let owner = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "name": name, "uid": name});
         let orphan = json!({
             "apiVersion": "karpenter.sh/v1",
             "kind": "NodeClaim",
@@ -98,10 +76,7 @@ impl Scenario {
             // Karpenter leaves alone a claim of another provider's class.
             "spec": {"nodeClassRef": {"group": "probe.invalid", "kind": "Probe", "name": name}, "requirements": []},
         });
-        eventually("a NodeClaim can be created", async || {
-            self.try_apply(orphan.clone()).await
-        })
-        .await;
+        eventually("a NodeClaim can be created", async || self.try_apply(orphan.clone()).await).await;
         self.wait_gone("nodeclaim", name).await;
     }
 }

@@ -4,9 +4,7 @@
 
 use std::collections::HashMap;
 
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
-};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use kube::{Api, Discovery};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
@@ -36,9 +34,7 @@ impl Scenario {
     }
 
     pub async fn get(&self, kind: &str, name: &str) -> Value {
-        self.find(kind, name)
-            .await
-            .unwrap_or_else(|| panic!("{kind} {name} does not exist"))
+        self.find(kind, name).await.unwrap_or_else(|| panic!("{kind} {name} does not exist"))
     }
 
     /// From all namespaces. `labels` is a selector, and may be empty.
@@ -46,21 +42,14 @@ impl Scenario {
         let (api, _) = self.api(kind, "").await;
         match api.list(&ListParams::default().labels(labels)).await {
             Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
-            answer => answer
-                .must(&format!("list {kind}"))
-                .iter()
-                .map(|object| json!(object))
-                .collect(),
+            answer => answer.must(&format!("list {kind}")).iter().map(|object| json!(object)).collect(),
         }
     }
 
     /// A forced server-side apply that refuses unknown fields. A namespaced object must name its namespace.
     pub async fn apply(&self, object: Value) -> Value {
         let action = format!("apply {} {}", object["kind"], name(&object));
-        self.try_apply(object)
-            .await
-            .map_err(anyhow::Error::msg)
-            .must(&action)
+        self.try_apply(object).await.map_err(anyhow::Error::msg).must(&action)
     }
 
     /// The error is the API server's message.
@@ -68,8 +57,7 @@ impl Scenario {
         let path = name(&object);
         let (api, name) = self.api(text(&object["kind"]), &path).await;
         let parameters = PatchParams::apply("scenario").force().validation_strict();
-        refusal(api.patch(name, &parameters, &Patch::Apply(&object)).await)
-            .map(|object| json!(object))
+        refusal(api.patch(name, &parameters, &Patch::Apply(&object)).await).map(|object| json!(object))
     }
 
     /// Applies each document.
@@ -82,44 +70,29 @@ impl Scenario {
 
     /// A JSON merge patch: `null` removes a field, and a list replaces the whole list.
     pub async fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
-        self.try_patch(kind, name, patch)
-            .await
-            .map_err(anyhow::Error::msg)
-            .must(&format!("patch {kind} {name}"))
+        self.try_patch(kind, name, patch).await.map_err(anyhow::Error::msg).must(&format!("patch {kind} {name}"))
     }
 
     pub async fn try_patch(&self, kind: &str, name: &str, patch: Value) -> Result<Value, String> {
         let (api, name) = self.api(kind, name).await;
         let parameters = PatchParams::default().validation_strict();
-        refusal(api.patch(name, &parameters, &Patch::Merge(patch)).await)
-            .map(|object| json!(object))
+        refusal(api.patch(name, &parameters, &Patch::Merge(patch)).await).map(|object| json!(object))
     }
 
     /// Merges `status` into the status subresource.
     pub async fn patch_status(&self, kind: &str, name: &str, status: Value) {
         let (api, name) = self.api(kind, name).await;
         let patch = Patch::Merge(json!({"status": status}));
-        api.patch_status(name, &PatchParams::default(), &patch)
-            .await
-            .must(&format!("patch the status of {name}"));
+        api.patch_status(name, &PatchParams::default(), &patch).await.must(&format!("patch the status of {name}"));
     }
 
     /// Asks for a background deletion, and does not wait for it.
     pub async fn delete(&self, kind: &str, name: &str) {
-        let deleted = self
-            .try_delete(kind, name, &DeleteParams::background())
-            .await;
-        deleted
-            .map_err(anyhow::Error::msg)
-            .must(&format!("delete {kind} {name}"));
+        let deleted = self.try_delete(kind, name, &DeleteParams::background()).await;
+        deleted.map_err(anyhow::Error::msg).must(&format!("delete {kind} {name}"));
     }
 
-    pub async fn try_delete(
-        &self,
-        kind: &str,
-        name: &str,
-        how: &DeleteParams,
-    ) -> Result<(), String> {
+    pub async fn try_delete(&self, kind: &str, name: &str, how: &DeleteParams) -> Result<(), String> {
         let (api, name) = self.api(kind, name).await;
         refusal(api.delete(name, how).await).map(drop)
     }
@@ -138,10 +111,7 @@ impl Scenario {
     }
 
     pub async fn wait_gone(&self, kind: &str, name: &str) {
-        eventually(&format!("{kind} {name} is gone"), async || {
-            self.find(kind, name).await.is_none()
-        })
-        .await;
+        eventually(&format!("{kind} {name} is gone"), async || self.find(kind, name).await.is_none()).await;
     }
 
     /// Waits until all of a Deployment's pods are current and ready, and returns it.
@@ -158,15 +128,10 @@ impl Scenario {
 
     /// Waits for an event with this reason whose message contains `part`, and returns it.
     pub async fn wait_event(&self, reason: &str, part: &str) -> Value {
-        eventually(
-            &format!("there is an event {reason} that says {part:?}"),
-            async || {
-                let mut events = self.list("event", "").await.into_iter();
-                events.find(|event| {
-                    event["reason"] == reason && text(&event["message"]).contains(part)
-                })
-            },
-        )
+        eventually(&format!("there is an event {reason} that says {part:?}"), async || {
+            let mut events = self.list("event", "").await.into_iter();
+            events.find(|event| event["reason"] == reason && text(&event["message"]).contains(part))
+        })
         .await
     }
 
@@ -186,31 +151,17 @@ impl Scenario {
         };
         let mut kinds = self.kinds.0.lock().await;
         if !kinds.contains_key(&key) {
-            let discovery = Discovery::new(self.client.clone())
-                .run_aggregated()
-                .await
-                .must("discover the API");
+            let discovery = Discovery::new(self.client.clone()).run_aggregated().await.must("discover the API");
             // The core group sorts first, so its Event wins.
-            let served = discovery
-                .groups_alphabetical()
-                .into_iter()
-                .flat_map(|group| group.resources_by_stability());
-            let custom = CUSTOM_KINDS
-                .map(|(group, version, kind)| GroupVersionKind::gvk(group, version, kind));
-            for resource in custom
-                .iter()
-                .map(ApiResource::from_gvk)
-                .chain(served.map(|(resource, _)| resource))
-            {
+            let served = discovery.groups_alphabetical().into_iter().flat_map(|group| group.resources_by_stability());
+            let custom = CUSTOM_KINDS.map(|(group, version, kind)| GroupVersionKind::gvk(group, version, kind));
+            for resource in custom.iter().map(ApiResource::from_gvk).chain(served.map(|(resource, _)| resource)) {
                 for key in [resource.kind.to_lowercase(), resource.plural.clone()] {
                     kinds.entry(key).or_insert_with(|| resource.clone());
                 }
             }
         }
-        kinds
-            .get(&key)
-            .unwrap_or_else(|| panic!("the cluster has no kind {kind}"))
-            .clone()
+        kinds.get(&key).unwrap_or_else(|| panic!("the cluster has no kind {kind}")).clone()
     }
 }
 
@@ -238,11 +189,6 @@ pub fn name(object: &Value) -> String {
 
 /// The object's condition of this type, or `null`.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions
-        .find(|condition| condition["type"] == kind)
-        .unwrap_or(&Value::Null)
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
 }

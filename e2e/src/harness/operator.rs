@@ -30,16 +30,9 @@ impl Operator {
     pub(super) fn spawn(sandbox: &Sandbox, launch: Launch) -> Self {
         let port = Port::reserve().must("reserve a port");
         let mut command = sandbox.program("kfs", launch.env.clone());
-        command
-            .args(&launch.arguments)
-            .env("KFS_LISTEN", port.to_string());
-        let process = Process::spawn(&launch.name, command, &sandbox.folder.logs())
-            .must("start the operator");
-        Self {
-            process,
-            port,
-            launch,
-        }
+        command.args(&launch.arguments).env("KFS_LISTEN", port.to_string());
+        let process = Process::spawn(&launch.name, command, &sandbox.folder.logs()).must("start the operator");
+        Self { process, port, launch }
     }
 
     /// Starts it again under the same name, so that it leads at once if it did before. Kills it first if it runs.
@@ -49,17 +42,12 @@ impl Operator {
     }
 
     pub(super) async fn wait_listening(&self) {
-        self.process
-            .wait_until(|| self.port.is_listening())
-            .await
-            .must("start the operator");
+        self.process.wait_until(|| self.port.is_listening()).await.must("start the operator");
     }
 
     /// Sends SIGTERM and waits for the exit.
     pub async fn stop(&self) -> ExitStatus {
-        self.process
-            .signal(Signal::SIGTERM)
-            .must("stop the operator");
+        self.process.signal(Signal::SIGTERM).must("stop the operator");
         self.wait_exit().await
     }
 
@@ -68,15 +56,11 @@ impl Operator {
     }
 
     pub fn freeze(&self) {
-        self.process
-            .signal(Signal::SIGSTOP)
-            .must("freeze the operator");
+        self.process.signal(Signal::SIGSTOP).must("freeze the operator");
     }
 
     pub fn resume(&self) {
-        self.process
-            .signal(Signal::SIGCONT)
-            .must("resume the operator");
+        self.process.signal(Signal::SIGCONT).must("resume the operator");
     }
 
     pub async fn wait_exit(&self) -> ExitStatus {
@@ -113,18 +97,8 @@ impl Operator {
 
     /// The status and body of a GET.
     pub async fn http_get(&self, path: &str) -> (u16, String) {
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .build()
-            .must("make an HTTP client");
-        let answer = client
-            .get(self.url(path))
-            .send()
-            .await
-            .must("reach the operator");
-        (
-            answer.status().as_u16(),
-            answer.text().await.must("read the operator's answer"),
-        )
+        let client = reqwest::Client::builder().no_proxy().build().must("make an HTTP client");
+        let answer = client.get(self.url(path)).send().await.must("reach the operator");
+        (answer.status().as_u16(), answer.text().await.must("read the operator's answer"))
     }
 }

@@ -17,10 +17,7 @@ impl Scenario {
     }
 
     pub fn stack_named(&self, name: &str) -> Stack<'_> {
-        Stack {
-            scenario: self,
-            name: name.into(),
-        }
+        Stack { scenario: self, name: name.into() }
     }
 }
 
@@ -46,8 +43,7 @@ impl Stack<'_> {
 
     /// `spec` is the YAML of the spec alone.
     pub async fn apply_yaml(&self, spec: &str) -> &Self {
-        self.apply(serde_saphyr::from_str(spec).must("read the spec's YAML"))
-            .await
+        self.apply(serde_saphyr::from_str(spec).must("read the spec's YAML")).await
     }
 
     /// The error is the API server's refusal.
@@ -57,20 +53,12 @@ impl Stack<'_> {
 
     /// Merges `spec` into the stack's.
     pub async fn patch(&self, spec: Value) -> &Self {
-        self.scenario
-            .patch("kfs", &self.name, json!({"spec": spec}))
-            .await;
+        self.scenario.patch("kfs", &self.name, json!({"spec": spec})).await;
         self
     }
 
     pub async fn annotate(&self, key: &str, value: &str) -> &Self {
-        self.scenario
-            .patch(
-                "kfs",
-                &self.name,
-                json!({"metadata": {"annotations": {key: value}}}),
-            )
-            .await;
+        self.scenario.patch("kfs", &self.name, json!({"metadata": {"annotations": {key: value}}})).await;
         self
     }
 
@@ -85,19 +73,13 @@ impl Stack<'_> {
     /// Asks for a pass and waits until one that began after the request has ended. Returns the status.
     pub async fn reconcile(&self) -> Value {
         let token = jiff::Timestamp::now().to_string();
-        self.annotate("reconcile.fluxcd.io/requestedAt", &token)
-            .await;
-        self.wait_status("a requested pass has run", |status| {
-            status["lastHandledReconcileAt"] == token
-        })
-        .await
+        self.annotate("reconcile.fluxcd.io/requestedAt", &token).await;
+        self.wait_status("a requested pass has run", |status| status["lastHandledReconcileAt"] == token).await
     }
 
     /// Returns the status.
     pub async fn wait_ready(&self) -> Value {
-        let stack = self.wait_until("the stack is Ready", |stack| {
-            has_condition(stack, "Ready", "True", "", "")
-        });
+        let stack = self.wait_until("the stack is Ready", |stack| has_condition(stack, "Ready", "True", "", ""));
         stack.await["status"].take()
     }
 
@@ -108,39 +90,22 @@ impl Stack<'_> {
 
     /// Waits for a condition at the stack's present generation, and returns it.
     /// An empty `reason` matches any; the message must contain `part`.
-    pub async fn wait_condition(
-        &self,
-        kind: &str,
-        status: &str,
-        reason: &str,
-        part: &str,
-    ) -> Value {
+    pub async fn wait_condition(&self, kind: &str, status: &str, reason: &str, part: &str) -> Value {
         let what = format!("{kind} is {status} (reason {reason:?}, saying {part:?})");
-        let stack = self
-            .wait_until(&what, |stack| {
-                has_condition(stack, kind, status, reason, part)
-            })
-            .await;
+        let stack = self.wait_until(&what, |stack| has_condition(stack, kind, status, reason, part)).await;
         condition(&stack, kind).clone()
     }
 
     /// Waits until the pool has a rollout in `state` at the stack's present generation, and returns the rollout.
     pub async fn wait_rollout(&self, pool: &str, state: &str) -> Value {
         let what = format!("the rollout of {pool} is {state}");
-        let stack = self
-            .wait_until(&what, |stack| {
-                is_observed(stack) && rollout(stack, pool)["state"] == state
-            })
-            .await;
+        let stack = self.wait_until(&what, |stack| is_observed(stack) && rollout(stack, pool)["state"] == state).await;
         rollout(&stack, pool).clone()
     }
 
     pub async fn wait_no_rollout(&self, pool: &str) {
         let what = format!("{pool} has no rollout");
-        self.wait_until(&what, |stack| {
-            is_observed(stack) && rollout(stack, pool).is_null()
-        })
-        .await;
+        self.wait_until(&what, |stack| is_observed(stack) && rollout(stack, pool).is_null()).await;
     }
 
     /// Waits until the status `holds`, whatever generation it describes, and returns it.
@@ -170,11 +135,6 @@ fn has_condition(stack: &Value, kind: &str, status: &str, reason: &str, part: &s
 }
 
 fn rollout<'a>(stack: &'a Value, pool: &str) -> &'a Value {
-    let mut pools = stack["status"]["nodePools"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    pools
-        .find(|entry| entry["name"] == pool)
-        .map_or(&Value::Null, |entry| &entry["rollout"])
+    let mut pools = stack["status"]["nodePools"].as_array().into_iter().flatten();
+    pools.find(|entry| entry["name"] == pool).map_or(&Value::Null, |entry| &entry["rollout"])
 }

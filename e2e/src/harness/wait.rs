@@ -40,10 +40,7 @@ pub async fn eventually<C: Check>(what: &str, mut check: impl AsyncFnMut() -> C)
     loop {
         match check().await.found() {
             Ok(found) => return found,
-            Err(last) => assert!(
-                started.elapsed() < timeout(),
-                "timed out waiting until {what}{last}"
-            ),
+            Err(last) => assert!(started.elapsed() < timeout(), "timed out waiting until {what}{last}"),
         }
         tokio::time::sleep(pause).await;
         pause = pause.mul_f32(1.3).min(Duration::from_millis(400));
@@ -51,8 +48,6 @@ pub async fn eventually<C: Check>(what: &str, mut check: impl AsyncFnMut() -> C)
 }
 
 pub fn timeout() -> Duration {
-    let seconds = std::env::var("KFS_TEST_TIMEOUT")
-        .ok()
-        .and_then(|seconds| seconds.parse().ok());
+    let seconds = std::env::var("KFS_TEST_TIMEOUT").ok().and_then(|seconds| seconds.parse().ok());
     Duration::from_secs(seconds.unwrap_or(TIMEOUT))
 }

@@ -55,10 +55,7 @@ impl Scenario {
         config.auth_info = Default::default();
         config.default_retry = false;
         let (sender, held) = mpsc::unbounded_channel();
-        let proxy = Proxy {
-            api_server: Client::try_from(config).must("make a client"),
-            held: sender.clone(),
-        };
+        let proxy = Proxy { api_server: Client::try_from(config).must("make a client"), held: sender.clone() };
 
         let listener = TcpListener::bind("127.0.0.1:0").must("listen");
         listener.set_nonblocking(true).must("listen");
@@ -68,10 +65,7 @@ impl Scenario {
         let server = axum_server::from_tcp_rustls(listener, tls.must("load the certificate"))
             .must("start the proxy")
             .map(|tls| tls.acceptor(axum_server::accept::NoDelayAcceptor::new()));
-        let router = Router::new()
-            .fallback(accept)
-            .layer(DefaultBodyLimit::disable())
-            .with_state(proxy);
+        let router = Router::new().fallback(accept).layer(DefaultBodyLimit::disable()).with_state(proxy);
 
         let mut tasks = JoinSet::new();
         tasks.spawn(async move {
@@ -90,19 +84,13 @@ impl Scenario {
         let kubeconfig = std::fs::read_to_string(&path).must("read the operator's kubeconfig");
         std::fs::write(path, kubeconfig.replace(&access.url, &url)).must("write a kubeconfig");
         operator.start().await;
-        Writes {
-            held,
-            _tasks: tasks,
-        }
+        Writes { held, _tasks: tasks }
     }
 }
 
 impl From<HeldWrite> for Write {
     fn from(write: HeldWrite) -> Self {
-        Self {
-            what: write.call.iam_action(),
-            _answer: Box::new(write),
-        }
+        Self { what: write.call.iam_action(), _answer: Box::new(write) }
     }
 }
 

@@ -10,9 +10,7 @@ use super::resources::{duration, items, text};
 pub fn allowed_for_drift(budgets: &Value, nodes: usize, now: Timestamp) -> usize {
     items(budgets)
         .iter()
-        .filter(|budget| {
-            budget["reasons"].is_null() || items(&budget["reasons"]).contains(&"Drifted".into())
-        })
+        .filter(|budget| budget["reasons"].is_null() || items(&budget["reasons"]).contains(&"Drifted".into()))
         .map(|budget| match is_active(budget, now) {
             Some(true) => size(text(&budget["nodes"]), nodes).unwrap_or(0),
             Some(false) => usize::MAX,
@@ -43,16 +41,10 @@ fn is_active(budget: &Value, now: Timestamp) -> Option<bool> {
         cron => cron,
     };
     let mut schedule = schedule.to_lowercase();
-    for (number, day) in ["sun", "mon", "tue", "wed", "thu", "fri", "sat"]
-        .iter()
-        .enumerate()
-    {
+    for (number, day) in ["sun", "mon", "tue", "wed", "thu", "fri", "sat"].iter().enumerate() {
         schedule = schedule.replace(day, &number.to_string());
     }
-    let fields = schedule
-        .split_whitespace()
-        .map(cron_values)
-        .collect::<Option<Vec<_>>>()?;
+    let fields = schedule.split_whitespace().map(cron_values).collect::<Option<Vec<_>>>()?;
     let [minutes, hours, days, months, weekdays] = fields.as_slice() else {
         return None;
     };
@@ -70,11 +62,7 @@ fn cron_values(field: &str) -> Option<Vec<i8>> {
     let mut values = Vec::new();
     for part in field.split(',') {
         let (range, step) = part.split_once('/').unwrap_or((part, "1"));
-        let (first, last) = if range == "*" {
-            ("0", "59")
-        } else {
-            range.split_once('-').unwrap_or((range, range))
-        };
+        let (first, last) = if range == "*" { ("0", "59") } else { range.split_once('-').unwrap_or((range, range)) };
         let step = step.parse().ok().filter(|step| *step > 0)?;
         values.extend((first.parse::<i8>().ok()?..=last.parse().ok()?).step_by(step));
     }
@@ -93,14 +81,8 @@ mod tests {
         let allowed = |budgets| allowed_for_drift(&budgets, 11, monday_noon);
         let frozen = |schedule| json!([{"nodes": "3"}, {"nodes": "0", "schedule": schedule, "duration": "8h"}]);
         assert_eq!(allowed(json!([{"nodes": "10%"}])), 2);
-        assert_eq!(
-            allowed(json!([{"nodes": "5"}, {"nodes": "0", "reasons": ["Drifted"]}])),
-            0
-        );
-        assert_eq!(
-            allowed(json!([{"nodes": "0", "reasons": ["Empty"]}])),
-            usize::MAX
-        );
+        assert_eq!(allowed(json!([{"nodes": "5"}, {"nodes": "0", "reasons": ["Drifted"]}])), 0);
+        assert_eq!(allowed(json!([{"nodes": "0", "reasons": ["Empty"]}])), usize::MAX);
         assert_eq!(allowed(frozen("0 9 * * mon-fri")), 0);
         assert_eq!(allowed(frozen("@daily")), 3);
         assert_eq!(allowed(frozen("now and then")), 0);

@@ -29,11 +29,7 @@ struct Contents<K> {
 
 impl<K: Kind> Cache<K> {
     pub fn new() -> Self {
-        let contents = Contents {
-            objects: BTreeMap::new(),
-            deleted_uids: BTreeSet::new(),
-            synced: false,
-        };
+        let contents = Contents { objects: BTreeMap::new(), deleted_uids: BTreeSet::new(), synced: false };
         Self(Arc::new(Mutex::new(contents)))
     }
 
@@ -47,25 +43,15 @@ impl<K: Kind> Cache<K> {
 
     /// A cluster-scoped object.
     pub fn get(&self, name: &str) -> Option<Arc<K>> {
-        self.contents()
-            .objects
-            .get(&(name.to_owned(), String::new()))
-            .cloned()
+        self.contents().objects.get(&(name.to_owned(), String::new())).cloned()
     }
 
     /// Stores `object` unless a later version is known.
     pub fn put(&self, object: K) -> Arc<K> {
         let object = Arc::new(object);
         let mut contents = self.contents();
-        let outdated = contents
-            .objects
-            .get(&key(&*object))
-            .is_some_and(|known| version(&**known) > version(&*object));
-        if !outdated
-            && !contents
-                .deleted_uids
-                .contains(&object.uid().unwrap_or_default())
-        {
+        let outdated = contents.objects.get(&key(&*object)).is_some_and(|known| version(&**known) > version(&*object));
+        if !outdated && !contents.deleted_uids.contains(&object.uid().unwrap_or_default()) {
             contents.objects.insert(key(&*object), object.clone());
         }
         object
@@ -74,11 +60,7 @@ impl<K: Kind> Cache<K> {
     pub fn remove(&self, object: &K) {
         let mut contents = self.contents();
         contents.deleted_uids.extend(object.uid());
-        if contents
-            .objects
-            .get(&key(object))
-            .is_some_and(|known| known.uid() == object.uid())
-        {
+        if contents.objects.get(&key(object)).is_some_and(|known| known.uid() == object.uid()) {
             contents.objects.remove(&key(object));
         }
     }
@@ -126,10 +108,7 @@ impl<K: Kind> Cache<K> {
 
     fn replace(&self, objects: Vec<K>) {
         let mut contents = self.contents();
-        contents.objects = objects
-            .into_iter()
-            .map(|object| (key(&object), Arc::new(object)))
-            .collect();
+        contents.objects = objects.into_iter().map(|object| (key(&object), Arc::new(object))).collect();
         contents.synced = true;
     }
 
@@ -155,10 +134,5 @@ fn key(object: &impl Resource) -> (String, String) {
 }
 
 fn version(object: &impl Resource) -> u64 {
-    object
-        .meta()
-        .resource_version
-        .as_deref()
-        .and_then(|version| version.parse().ok())
-        .unwrap_or(0)
+    object.meta().resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or(0)
 }

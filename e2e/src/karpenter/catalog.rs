@@ -12,23 +12,14 @@ pub struct InstanceType {
 }
 
 const FAMILIES: [&str; 22] = [
-    "c6i", "m6i", "r6i", "c7i", "m7i", "r7i", "c6a", "m6a", "c5", "m5", "r5", "t3", "t3a", "c6g",
-    "m6g", "r6g", "c7g", "m7g", "t4g", "i3", "g5", "g4dn",
+    "c6i", "m6i", "r6i", "c7i", "m7i", "r7i", "c6a", "m6a", "c5", "m5", "r5", "t3", "t3a", "c6g", "m6g", "r6g", "c7g",
+    "m7g", "t4g", "i3", "g5", "g4dn",
 ];
-const SIZES: [(&str, i64); 5] = [
-    ("large", 2),
-    ("xlarge", 4),
-    ("2xlarge", 8),
-    ("4xlarge", 16),
-    ("8xlarge", 32),
-];
+const SIZES: [(&str, i64); 5] = [("large", 2), ("xlarge", 4), ("2xlarge", 8), ("4xlarge", 16), ("8xlarge", 32)];
 
 /// In order of preference, which stands in for price: the smallest first.
 pub static INSTANCE_TYPES: LazyLock<Vec<InstanceType>> = LazyLock::new(|| {
-    SIZES
-        .iter()
-        .flat_map(|&(size, cpus)| FAMILIES.map(|family| InstanceType::new(family, size, cpus)))
-        .collect()
+    SIZES.iter().flat_map(|&(size, cpus)| FAMILIES.map(|family| InstanceType::new(family, size, cpus))).collect()
 });
 
 impl InstanceType {
@@ -66,23 +57,11 @@ impl InstanceType {
             ("karpenter.k8s.aws/instance-memory", &mebibytes.to_string()),
             ("karpenter.k8s.aws/instance-hypervisor", "nitro"),
         ]);
-        Self {
-            labels,
-            capacity: Resources {
-                millicpu: cpus * 1000,
-                memory: mebibytes << 20,
-                pods: 110,
-            },
-        }
+        Self { labels, capacity: Resources { millicpu: cpus * 1000, memory: mebibytes << 20, pods: 110 } }
     }
 }
 
 /// What is left for pods once the kubelet has had its share.
 pub fn allocatable(capacity: Resources) -> Resources {
-    capacity
-        - Resources {
-            millicpu: 70,
-            memory: 600 << 20,
-            pods: 0,
-        }
+    capacity - Resources { millicpu: 70, memory: 600 << 20, pods: 0 }
 }

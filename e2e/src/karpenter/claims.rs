@@ -39,24 +39,14 @@ impl Pass<'_> {
             let status = &launch.class.data["status"];
             let instance = Instance {
                 id: format!("i-0{:016x}", fastrand::u64(..)),
-                node_name: format!(
-                    "ip-10-{}-{}-{}.ec2.internal",
-                    fastrand::u8(..),
-                    fastrand::u8(..),
-                    fastrand::u8(..)
-                ),
+                node_name: format!("ip-10-{}-{}-{}.ec2.internal", fastrand::u8(..), fastrand::u8(..), fastrand::u8(..)),
                 capacity: launch.capacity,
-                image: discovery::image_for(status, &launch.labels[names::ARCH])
-                    .unwrap_or_default()
-                    .to_owned(),
+                image: discovery::image_for(status, &launch.labels[names::ARCH]).unwrap_or_default().to_owned(),
                 subnet: launch.subnet.clone(),
                 security_groups: drift::ids(&status["securityGroups"]),
                 profile: text(&status["instanceProfile"]).to_owned(),
             };
-            let claim = self
-                .claims()
-                .create(new_claim(&launch, self.leader.class_hash_version()))
-                .await?;
+            let claim = self.claims().create(new_claim(&launch, self.leader.class_hash_version())).await?;
             self.memory.instances.insert(claim.name_any(), instance);
             created.push(claim.name_any());
         }
@@ -83,12 +73,7 @@ impl Pass<'_> {
             if joins {
                 conditions.set_true(step);
             } else {
-                conditions.set(
-                    step,
-                    "Unknown",
-                    "NodeNotFound",
-                    "Node not registered with cluster",
-                );
+                conditions.set(step, "Unknown", "NodeNotFound", "Node not registered with cluster");
             }
         }
         conditions.summarize(&["Launched", "Registered", "Initialized"]);
@@ -104,28 +89,18 @@ impl Pass<'_> {
             "capacity": instance.capacity.to_value(),
             "allocatable": catalog::allocatable(instance.capacity).to_value(),
         });
-        self.claims()
-            .set_status(claim, &claim.data["status"], status)
-            .await
-            .map(drop)
+        self.claims().set_status(claim, &claim.data["status"], status).await.map(drop)
     }
 
     /// Makes the Node, as a kubelet would. Startup taints count as already lifted.
     async fn register(&self, claim: &DynamicObject, instance: &Instance) -> Result<()> {
-        let kubelet = Writer::<Node> {
-            api: Api::all(self.admin.clone()),
-            cache: &self.cluster.nodes,
-        };
+        let kubelet = Writer::<Node> { api: Api::all(self.admin.clone()), cache: &self.cluster.nodes };
         if self.cluster.nodes.get(&instance.node_name).is_none() {
             kubelet.create(new_node(claim, instance, self.aws)?).await?;
         }
         // Replaces the not-ready taint that the API server gives every new Node.
         let taints = Patch::Merge(json!({"spec": {"taints": claim.data["spec"]["taints"]}}));
-        let node = self
-            .nodes()
-            .api
-            .patch(&instance.node_name, &patch_params(), &taints)
-            .await?;
+        let node = self.nodes().api.patch(&instance.node_name, &patch_params(), &taints).await?;
         self.cluster.nodes.put(node);
         Ok(())
     }
@@ -133,14 +108,8 @@ impl Pass<'_> {
 
 /// Whether an instance with this profile can become a node.
 pub async fn profile_may_join(aws: &Aws, iam: &aws_sdk_iam::Client, name: &str) -> Result<bool> {
-    let answer = iam
-        .get_instance_profile()
-        .instance_profile_name(name)
-        .send()
-        .await;
-    let profile = answer
-        .with_context(|| format!("reading the instance profile {name}"))?
-        .instance_profile;
+    let answer = iam.get_instance_profile().instance_profile_name(name).send().await;
+    let profile = answer.with_context(|| format!("reading the instance profile {name}"))?.instance_profile;
     match profile.as_ref().and_then(|profile| profile.roles.first()) {
         Some(role) => aws.is_node_role_authorized(&role.arn).await,
         None => Ok(false),
@@ -169,11 +138,7 @@ fn new_claim(launch: &Launch, class_hash_version: &str) -> Value {
 }
 
 fn new_node(claim: &DynamicObject, instance: &Instance, aws: &Aws) -> Result<Value> {
-    let mut node = json!(node::ready(
-        &instance.node_name,
-        label(claim, names::ZONE),
-        aws
-    )?);
+    let mut node = json!(node::ready(&instance.node_name, label(claim, names::ZONE), aws)?);
     let mut labels = json!(claim.labels());
     labels[names::REGISTERED] = "true".into();
     labels[names::INITIALIZED] = "true".into();

@@ -13,10 +13,7 @@ pub struct Conditions {
 
 impl Conditions {
     pub fn of(object: &DynamicObject) -> Self {
-        Self {
-            list: items(&object.data["status"]["conditions"]).to_vec(),
-            generation: object.metadata.generation,
-        }
+        Self { list: items(&object.data["status"]["conditions"]).to_vec(), generation: object.metadata.generation }
     }
 
     pub fn set_true(&mut self, kind: &str) {
@@ -24,10 +21,7 @@ impl Conditions {
     }
 
     pub fn set(&mut self, kind: &str, status: &str, reason: &str, message: &str) {
-        let position = self
-            .list
-            .iter()
-            .position(|condition| condition["type"] == kind);
+        let position = self.list.iter().position(|condition| condition["type"] == kind);
         let since = match position.map(|index| &self.list[index]) {
             Some(old) if old["status"] == status => old["lastTransitionTime"].clone(),
             _ => now().into(),
@@ -55,16 +49,8 @@ impl Conditions {
         let unmet: Vec<_> = self
             .list
             .iter()
-            .filter(|condition| {
-                dependents.contains(&text(&condition["type"])) && condition["status"] != "True"
-            })
-            .map(|condition| {
-                format!(
-                    "{}={}",
-                    text(&condition["type"]),
-                    text(&condition["status"])
-                )
-            })
+            .filter(|condition| dependents.contains(&text(&condition["type"])) && condition["status"] != "True")
+            .map(|condition| format!("{}={}", text(&condition["type"]), text(&condition["status"])))
             .collect();
         let message = unmet.join(", ");
         if unmet.is_empty() {
@@ -84,10 +70,7 @@ impl Conditions {
 /// The condition of that type, or null.
 pub fn find<'a>(object: &'a DynamicObject, kind: &str) -> &'a Value {
     let conditions = items(&object.data["status"]["conditions"]);
-    conditions
-        .iter()
-        .find(|condition| condition["type"] == kind)
-        .unwrap_or(&Value::Null)
+    conditions.iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
 }
 
 pub fn is_true(object: &DynamicObject, kind: &str) -> bool {

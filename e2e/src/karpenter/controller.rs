@@ -88,68 +88,26 @@ pub fn spawn(config: Config, aws: Aws, shared: Arc<Shared>) -> Result<JoinSet<()
     let (active, while_active) = watch::channel(false);
     let (queue, queue_name) = watch::channel(None);
     let mut tasks = JoinSet::new();
-    tasks.spawn(
-        cluster
-            .pods
-            .follow(Api::all(admin.clone()), always, shared.clone()),
-    );
-    tasks.spawn(cluster.nodes.follow(
-        Api::all(admin.clone()),
-        while_active.clone(),
-        shared.clone(),
-    ));
-    tasks.spawn(cluster.budgets.follow(
-        Api::all(admin.clone()),
-        while_active.clone(),
-        shared.clone(),
-    ));
-    for (cache, kind) in [
-        (&cluster.pools, "NodePool"),
-        (&cluster.claims, "NodeClaim"),
-        (&cluster.classes, "EC2NodeClass"),
-    ] {
+    tasks.spawn(cluster.pods.follow(Api::all(admin.clone()), always, shared.clone()));
+    tasks.spawn(cluster.nodes.follow(Api::all(admin.clone()), while_active.clone(), shared.clone()));
+    tasks.spawn(cluster.budgets.follow(Api::all(admin.clone()), while_active.clone(), shared.clone()));
+    for (cache, kind) in
+        [(&cluster.pools, "NodePool"), (&cluster.claims, "NodeClaim"), (&cluster.classes, "EC2NodeClass")]
+    {
         tasks.spawn(cache.follow(api(&admin, kind), while_active.clone(), shared.clone()));
     }
     let sdk = aws.stand_in_config();
-    tasks.spawn(interruption::listen(
-        aws_sdk_sqs::Client::new(&sdk),
-        queue_name,
-        shared.clone(),
-    ));
-    let (iam, ec2) = (
-        aws_sdk_iam::Client::new(&sdk),
-        aws_sdk_ec2::Client::new(&sdk),
-    );
+    tasks.spawn(interruption::listen(aws_sdk_sqs::Client::new(&sdk), queue_name, shared.clone()));
+    let (iam, ec2) = (aws_sdk_iam::Client::new(&sdk), aws_sdk_ec2::Client::new(&sdk));
     let memory = Memory::default();
-    tasks.spawn(
-        Controller {
-            cluster,
-            config,
-            admin,
-            aws,
-            iam,
-            ec2,
-            shared,
-            memory,
-            leader: None,
-            active,
-            queue,
-        }
-        .run(),
-    );
+    tasks
+        .spawn(Controller { cluster, config, admin, aws, iam, ec2, shared, memory, leader: None, active, queue }.run());
     Ok(tasks)
 }
 
 fn api(client: &Client, kind: &str) -> Api<DynamicObject> {
-    let group = if kind == "EC2NodeClass" {
-        names::CLASS_GROUP
-    } else {
-        "karpenter.sh"
-    };
-    Api::all_with(
-        client.clone(),
-        &ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)),
-    )
+    let group = if kind == "EC2NodeClass" { names::CLASS_GROUP } else { "karpenter.sh" };
+    Api::all_with(client.clone(), &ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)))
 }
 
 impl Controller {
@@ -191,18 +149,13 @@ impl Controller {
 
     fn elect(&mut self) -> Result<()> {
         let sitting = self.leader.as_ref().map(Leader::pod);
-        let elected = leader::elect(&self.cluster.pods.all(), sitting)
-            .filter(|_| !self.shared.state().paused);
+        let elected = leader::elect(&self.cluster.pods.all(), sitting).filter(|_| !self.shared.state().paused);
         if elected.as_ref().map(|pod| pod.uid()) != sitting.map(ResourceExt::uid) {
             self.leader = None;
-            self.leader = elected
-                .map(|pod| Leader::new(pod, &self.config))
-                .transpose()?;
+            self.leader = elected.map(|pod| Leader::new(pod, &self.config)).transpose()?;
             self.active.send_replace(self.leader.is_some());
             self.queue.send_replace(
-                self.leader
-                    .as_ref()
-                    .and_then(|leader| Some(leader.setting("INTERRUPTION_QUEUE")?.to_owned())),
+                self.leader.as_ref().and_then(|leader| Some(leader.setting("INTERRUPTION_QUEUE")?.to_owned())),
             );
         }
         Ok(())
@@ -213,33 +166,19 @@ impl Cluster {
     fn is_synced(&self) -> bool {
         self.nodes.is_synced()
             && self.budgets.is_synced()
-            && [&self.pools, &self.claims, &self.classes]
-                .iter()
-                .all(|cache| cache.is_synced())
+            && [&self.pools, &self.claims, &self.classes].iter().all(|cache| cache.is_synced())
     }
 
     pub fn our_pools(&self) -> Vec<Arc<DynamicObject>> {
-        self.pools
-            .all()
-            .into_iter()
-            .filter(|pool| class_name(pool).is_some())
-            .collect()
+        self.pools.all().into_iter().filter(|pool| class_name(pool).is_some()).collect()
     }
 
     pub fn our_claims(&self) -> Vec<Arc<DynamicObject>> {
-        self.claims
-            .all()
-            .into_iter()
-            .filter(|claim| class_name(claim).is_some())
-            .collect()
+        self.claims.all().into_iter().filter(|claim| class_name(claim).is_some()).collect()
     }
 
     pub fn claims_of(&self, pool: &str) -> Vec<Arc<DynamicObject>> {
-        self.claims
-            .all()
-            .into_iter()
-            .filter(|claim| label(&**claim, names::POOL) == pool)
-            .collect()
+        self.claims.all().into_iter().filter(|claim| label(&**claim, names::POOL) == pool).collect()
     }
 
     pub fn class_of(&self, pool_or_claim: &DynamicObject) -> Option<Arc<DynamicObject>> {
@@ -252,11 +191,7 @@ impl Cluster {
 
     pub fn pods_on(&self, node: &Node) -> Vec<Arc<Pod>> {
         let name = node.metadata.name.as_deref();
-        self.pods
-            .all()
-            .into_iter()
-            .filter(|pod| pods::node_name(pod) == name)
-            .collect()
+        self.pods.all().into_iter().filter(|pod| pods::node_name(pod) == name).collect()
     }
 }
 
@@ -281,31 +216,19 @@ impl<'a> Pass<'a> {
     }
 
     pub fn pools(&self) -> Writer<'a, DynamicObject> {
-        Writer {
-            api: api(&self.leader.client, "NodePool"),
-            cache: &self.cluster.pools,
-        }
+        Writer { api: api(&self.leader.client, "NodePool"), cache: &self.cluster.pools }
     }
 
     pub fn claims(&self) -> Writer<'a, DynamicObject> {
-        Writer {
-            api: api(&self.leader.client, "NodeClaim"),
-            cache: &self.cluster.claims,
-        }
+        Writer { api: api(&self.leader.client, "NodeClaim"), cache: &self.cluster.claims }
     }
 
     pub fn classes(&self) -> Writer<'a, DynamicObject> {
-        Writer {
-            api: api(&self.leader.client, "EC2NodeClass"),
-            cache: &self.cluster.classes,
-        }
+        Writer { api: api(&self.leader.client, "EC2NodeClass"), cache: &self.cluster.classes }
     }
 
     pub fn nodes(&self) -> Writer<'a, Node> {
-        Writer {
-            api: Api::all(self.leader.client.clone()),
-            cache: &self.cluster.nodes,
-        }
+        Writer { api: Api::all(self.leader.client.clone()), cache: &self.cluster.nodes }
     }
 }
 

@@ -31,87 +31,51 @@ impl Discovery {
     }
 
     pub async fn read(ec2: &Client, with_images: bool) -> Result<Self> {
-        let images = if with_images {
-            ec2.describe_images().send().await?.images
-        } else {
-            None
-        };
+        let images = if with_images { ec2.describe_images().send().await?.images } else { None };
         Ok(Self {
-            subnets: ec2
-                .describe_subnets()
-                .send()
-                .await?
-                .subnets
-                .unwrap_or_default(),
-            groups: ec2
-                .describe_security_groups()
-                .send()
-                .await?
-                .security_groups
-                .unwrap_or_default(),
+            subnets: ec2.describe_subnets().send().await?.subnets.unwrap_or_default(),
+            groups: ec2.describe_security_groups().send().await?.security_groups.unwrap_or_default(),
             images: images.unwrap_or_default(),
             read_at: Some(Instant::now()),
         })
     }
 
     pub fn subnets(&self, terms: &Value) -> Vec<Value> {
-        let found = self
-            .subnets
-            .iter()
-            .filter(|subnet| selects(terms, subnet.subnet_id(), None, subnet.tags()));
+        let found = self.subnets.iter().filter(|subnet| selects(terms, subnet.subnet_id(), None, subnet.tags()));
         sorted(found.map(|subnet| {
             json!({"id": subnet.subnet_id, "zone": subnet.availability_zone, "zoneID": subnet.availability_zone_id().unwrap_or_default()})
         }))
     }
 
     pub fn security_groups(&self, terms: &Value) -> Vec<Value> {
-        let found = self
-            .groups
-            .iter()
-            .filter(|group| selects(terms, group.group_id(), group.group_name(), group.tags()));
+        let found =
+            self.groups.iter().filter(|group| selects(terms, group.group_id(), group.group_name(), group.tags()));
         sorted(found.map(|group| json!({"id": group.group_id, "name": group.group_name})))
     }
 
     /// One image for each architecture. Those behind an alias or an SSM parameter are made up.
     pub fn amis(&self, terms: &Value, kubernetes: &str, release: u32) -> Vec<Value> {
-        if let Some(source) = items(terms)
-            .iter()
-            .find_map(|term| term.get("alias").or(term.get("ssmParameter")))
-        {
+        if let Some(source) = items(terms).iter().find_map(|term| term.get("alias").or(term.get("ssmParameter"))) {
             let name = text(source).replace("@latest", &format!("@release-{release}"));
             let image = |arch| {
-                let id = format!(
-                    "ami-0{:016x}",
-                    hash::digest(&json!(format!("{name} {kubernetes} {arch}")))
-                );
+                let id = format!("ami-0{:016x}", hash::digest(&json!(format!("{name} {kubernetes} {arch}"))));
                 ami(&id, &format!("{name}-{kubernetes}-{arch}"), arch)
             };
             return vec![image("amd64"), image("arm64")];
         }
-        let mut found: Vec<_> = self
-            .images
-            .iter()
-            .filter(|image| selects(terms, image.image_id(), image.name(), image.tags()))
-            .collect();
+        let mut found: Vec<_> =
+            self.images.iter().filter(|image| selects(terms, image.image_id(), image.name(), image.tags())).collect();
         found.sort_by_key(|image| image.creation_date());
         let newest: BTreeMap<_, _> = found
             .into_iter()
-            .map(
-                |image| match image.architecture().map(|arch| arch.as_str()) {
-                    Some("arm64") => ("arm64", image),
-                    _ => ("amd64", image),
-                },
-            )
+            .map(|image| match image.architecture().map(|arch| arch.as_str()) {
+                Some("arm64") => ("arm64", image),
+                _ => ("amd64", image),
+            })
             .collect();
         newest
             .into_iter()
-            .map(|(arch, image)| {
-                ami(
-                    image.image_id().unwrap_or_default(),
-                    image.name().unwrap_or_default(),
-                    arch,
-                )
-            })
+            .map(|(arch, image)| ami(image.image_id().unwrap_or_default(), image.name().unwrap_or_default(), arch))
             .collect()
     }
 }
@@ -122,31 +86,20 @@ pub fn needs_images(spec: &Value) -> bool {
 
 /// Whether what the class selects can change while its spec does not.
 pub fn can_move(spec: &Value) -> bool {
-    [
-        "subnetSelectorTerms",
-        "securityGroupSelectorTerms",
-        "amiSelectorTerms",
-    ]
-    .iter()
-    .flat_map(|field| items(&spec[field]))
-    .any(|term| term.get("tags").or(term.get("name")).is_some())
+    ["subnetSelectorTerms", "securityGroupSelectorTerms", "amiSelectorTerms"]
+        .iter()
+        .flat_map(|field| items(&spec[field]))
+        .any(|term| term.get("tags").or(term.get("name")).is_some())
 }
 
 pub fn has_retired_alias(spec: &Value, kubernetes: &str) -> bool {
-    let minor = kubernetes
-        .split('.')
-        .nth(1)
-        .and_then(|minor| minor.parse().ok());
-    text(&spec["amiSelectorTerms"][0]["alias"]).starts_with("al2@")
-        && minor > Some(LAST_KUBERNETES_WITH_AL2)
+    let minor = kubernetes.split('.').nth(1).and_then(|minor| minor.parse().ok());
+    text(&spec["amiSelectorTerms"][0]["alias"]).starts_with("al2@") && minor > Some(LAST_KUBERNETES_WITH_AL2)
 }
 
 /// The image in a class's status for nodes of `arch`.
 pub fn image_for<'a>(status: &'a Value, arch: &str) -> Option<&'a str> {
-    items(&status["amis"])
-        .iter()
-        .find(|ami| ami["requirements"][0]["values"][0] == arch)?["id"]
-        .as_str()
+    items(&status["amis"]).iter().find(|ami| ami["requirements"][0]["values"][0] == arch)?["id"].as_str()
 }
 
 fn ami(id: &str, name: &str, arch: &str) -> Value {
@@ -154,18 +107,12 @@ fn ami(id: &str, name: &str, arch: &str) -> Value {
 }
 
 fn selects(terms: &Value, id: Option<&str>, name: Option<&str>, tags: &[Tag]) -> bool {
-    let like = |pattern: &str, value: Option<&str>| {
-        value.is_some_and(|value| WildMatch::new(pattern).matches(value))
-    };
+    let like = |pattern: &str, value: Option<&str>| value.is_some_and(|value| WildMatch::new(pattern).matches(value));
     items(terms).iter().any(|term| {
         term["id"].as_str().is_none_or(|wanted| Some(wanted) == id)
-            && term["name"]
-                .as_str()
-                .is_none_or(|pattern| like(pattern, name))
-            && entries(&term["tags"]).all(|(key, pattern)| {
-                tags.iter()
-                    .any(|tag| tag.key() == Some(key) && like(pattern, tag.value()))
-            })
+            && term["name"].as_str().is_none_or(|pattern| like(pattern, name))
+            && entries(&term["tags"])
+                .all(|(key, pattern)| tags.iter().any(|tag| tag.key() == Some(key) && like(pattern, tag.value())))
     })
 }
 

@@ -20,8 +20,7 @@ use super::writer::post_params;
 use super::{Cause, budget, names, pods};
 
 const EVENT_REPEAT: Duration = Duration::from_secs(120);
-const NO_BUDGET: &str =
-    "No allowed disruptions for disruption reason Drifted due to blocking budget";
+const NO_BUDGET: &str = "No allowed disruptions for disruption reason Drifted due to blocking budget";
 
 /// A claim that goes once its successors are up.
 #[derive(Clone)]
@@ -37,9 +36,7 @@ impl Pass<'_> {
             self.check(outcome);
         }
         let mut drifted = self.cluster.our_claims();
-        drifted.retain(|claim| {
-            conditions::is_true(claim, "Drifted") && conditions::is_true(claim, "Initialized")
-        });
+        drifted.retain(|claim| conditions::is_true(claim, "Drifted") && conditions::is_true(claim, "Initialized"));
         drifted.sort_by_cached_key(|claim| !self.movable_pods(claim).is_empty());
         for claim in drifted {
             let outcome = self.consider(&claim).await;
@@ -58,16 +55,10 @@ impl Pass<'_> {
 
     async fn consider(&mut self, claim: &Arc<DynamicObject>) -> Result<()> {
         let name = label(&**claim, names::POOL);
-        let (Some(pool), Some(node)) = (self.cluster.pools.get(name), self.cluster.node_of(claim))
-        else {
+        let (Some(pool), Some(node)) = (self.cluster.pools.get(name), self.cluster.node_of(claim)) else {
             return Ok(());
         };
-        if self.is_leaving(claim)
-            || self
-                .cluster
-                .class_of(&pool)
-                .is_none_or(|class| is_deleting(&*class))
-        {
+        if self.is_leaving(claim) || self.cluster.class_of(&pool).is_none_or(|class| is_deleting(&*class)) {
             return Ok(());
         }
         if let Some(obstacle) = self.obstacle(claim, &node) {
@@ -96,29 +87,17 @@ impl Pass<'_> {
         }
         let mut conditions = Conditions::of(claim);
         conditions.set("DisruptionReason", "True", "Drifted", "Drifted");
-        self.claims()
-            .set_status(
-                claim,
-                &claim.data["status"],
-                json!({"conditions": conditions.into_value()}),
-            )
-            .await?;
+        self.claims().set_status(claim, &claim.data["status"], json!({"conditions": conditions.into_value()})).await?;
         self.set_disrupted_taint(&node, true).await?;
         let successors = self.launch_all(launches).await?;
-        self.memory.replacements.push(Replacement {
-            claim: claim.name_any(),
-            successors,
-        });
+        self.memory.replacements.push(Replacement { claim: claim.name_any(), successors });
         self.record_disrupted(name);
         Ok(())
     }
 
     fn obstacle(&self, claim: &DynamicObject, node: &Node) -> Option<String> {
         if annotation(node, names::DO_NOT_DISRUPT) == "true" {
-            return Some(format!(
-                "Disruption is blocked through the {:?} annotation",
-                names::DO_NOT_DISRUPT
-            ));
+            return Some(format!("Disruption is blocked through the {:?} annotation", names::DO_NOT_DISRUPT));
         }
         if !claim.data["spec"]["terminationGracePeriod"].is_null() {
             return None;
@@ -133,10 +112,7 @@ impl Pass<'_> {
                 ));
             }
             let budget = pods::blocking_budget(pod, &budgets)?;
-            Some(format!(
-                "Pdb prevents pod evictions (PodDisruptionBudget=[{}])",
-                pods::full_name(budget)
-            ))
+            Some(format!("Pdb prevents pod evictions (PodDisruptionBudget=[{}])", pods::full_name(budget)))
         })
     }
 
@@ -146,10 +122,7 @@ impl Pass<'_> {
         claims.retain(|claim| conditions::is_true(claim, "Initialized"));
         let budgets = &pool.data["spec"]["disruption"]["budgets"];
         let leaving = claims.iter().filter(|claim| self.is_leaving(claim)).count();
-        (
-            budget::allowed_for_drift(budgets, claims.len(), Timestamp::now()),
-            leaving,
-        )
+        (budget::allowed_for_drift(budgets, claims.len(), Timestamp::now()), leaving)
     }
 
     /// What must be launched for the claim's pods, or why they fit nowhere.
@@ -161,21 +134,16 @@ impl Pass<'_> {
         }
         for pod in self.movable_pods(claim) {
             let name = pods::full_name(&*pod);
-            scheduler
-                .place(&pod)
-                .map_err(|problem| format!("Not all pods would schedule, {name} => {problem}"))?;
+            scheduler.place(&pod).map_err(|problem| format!("Not all pods would schedule, {name} => {problem}"))?;
         }
         Ok(scheduler.launches)
     }
 
     fn static_successor(&self, pool: &Arc<DynamicObject>, replicas: usize) -> Option<Vec<Launch>> {
-        let source = self
-            .source(pool, None)
-            .filter(|source| source.nodes <= replicas)?;
+        let source = self.source(pool, None).filter(|source| source.nodes <= replicas)?;
         let existing = self.cluster.claims_of(&pool.name_any()).len() as f64;
         if !self.leader.has_gate("StaticCapacity")
-            || quantity(&pool.data["spec"]["limits"]["nodes"])
-                .is_some_and(|limit| existing >= limit)
+            || quantity(&pool.data["spec"]["limits"]["nodes"]).is_some_and(|limit| existing >= limit)
         {
             return None;
         }
@@ -185,27 +153,19 @@ impl Pass<'_> {
     }
 
     async fn advance(&mut self, replacement: &Replacement) -> Result<()> {
-        let successors: Option<Vec<_>> = replacement
-            .successors
-            .iter()
-            .map(|name| self.cluster.claims.get(name))
-            .collect();
+        let successors: Option<Vec<_>> =
+            replacement.successors.iter().map(|name| self.cluster.claims.get(name)).collect();
         match (self.cluster.claims.get(&replacement.claim), successors) {
             (None, _) => {}
             (Some(claim), None) => self.call_off(&claim).await?,
             (Some(claim), Some(successors)) => {
-                if !successors
-                    .iter()
-                    .all(|successor| conditions::is_true(successor, "Initialized"))
-                {
+                if !successors.iter().all(|successor| conditions::is_true(successor, "Initialized")) {
                     return Ok(());
                 }
                 self.delete_claim(&claim, Cause::Drifted).await?;
             }
         }
-        self.memory
-            .replacements
-            .retain(|other| other.claim != replacement.claim);
+        self.memory.replacements.retain(|other| other.claim != replacement.claim);
         Ok(())
     }
 
@@ -216,25 +176,12 @@ impl Pass<'_> {
         let mut conditions = Conditions::of(claim);
         conditions.clear("DisruptionReason");
         let status = json!({"conditions": conditions.into_value()});
-        self.claims()
-            .set_status(claim, &claim.data["status"], status)
-            .await
-            .map(drop)
+        self.claims().set_status(claim, &claim.data["status"], status).await.map(drop)
     }
 
-    async fn report_blocked(
-        &mut self,
-        kind: &str,
-        object: &DynamicObject,
-        message: &str,
-    ) -> Result<()> {
+    async fn report_blocked(&mut self, kind: &str, object: &DynamicObject, message: &str) -> Result<()> {
         let key = (object.name_any(), message.to_owned());
-        if self
-            .memory
-            .events
-            .get(&key)
-            .is_some_and(|sent| sent.elapsed() < EVENT_REPEAT)
-        {
+        if self.memory.events.get(&key).is_some_and(|sent| sent.elapsed() < EVENT_REPEAT) {
             return Ok(());
         }
         let now = conditions::now();
@@ -250,9 +197,7 @@ impl Pass<'_> {
             "firstTimestamp": now,
             "lastTimestamp": now,
         }))?;
-        Api::<Event>::namespaced(self.leader.client.clone(), "default")
-            .create(&post_params(), &event)
-            .await?;
+        Api::<Event>::namespaced(self.leader.client.clone(), "default").create(&post_params(), &event).await?;
         self.memory.events.insert(key, Instant::now());
         Ok(())
     }

@@ -31,8 +31,7 @@ impl Pass<'_> {
             return Ok(());
         };
         let class = self.cluster.class_of(&pool);
-        let reason =
-            pool_drift(&claim, &pool).or_else(|| self.class_drift(&claim, class.as_deref()?));
+        let reason = pool_drift(&claim, &pool).or_else(|| self.class_drift(&claim, class.as_deref()?));
         let mut conditions = Conditions::of(&claim);
         match reason {
             Some(reason) => conditions.set("Drifted", "True", reason, reason),
@@ -41,10 +40,7 @@ impl Pass<'_> {
             None => conditions.clear("Drifted"),
         }
         let status = json!({"conditions": conditions.into_value()});
-        self.claims()
-            .set_status(&claim, &claim.data["status"], status)
-            .await
-            .map(drop)
+        self.claims().set_status(&claim, &claim.data["status"], status).await.map(drop)
     }
 
     /// After an upgrade that changes how classes are hashed. A claim that keeps its old hash is drifted for good.
@@ -57,18 +53,9 @@ impl Pass<'_> {
         if stamped == version || stamped.is_empty() || version.is_empty() {
             return Ok(claim.clone());
         }
-        let spared =
-            self.shared.state().upgrade_spares_nodes && !conditions::is_true(claim, "Drifted");
+        let spared = self.shared.state().upgrade_spares_nodes && !conditions::is_true(claim, "Drifted");
         let hash = annotation(if spared { &*class } else { &**claim }, names::CLASS_HASH);
-        self.claims()
-            .annotate(
-                claim,
-                &[
-                    (names::CLASS_HASH, hash),
-                    (names::CLASS_HASH_VERSION, version),
-                ],
-            )
-            .await
+        self.claims().annotate(claim, &[(names::CLASS_HASH, hash), (names::CLASS_HASH_VERSION, version)]).await
     }
 
     fn class_drift(&self, claim: &DynamicObject, class: &DynamicObject) -> Option<&'static str> {
@@ -76,11 +63,7 @@ impl Pass<'_> {
             return Some("NodeClassDrift");
         }
         let status = &class.data["status"];
-        let instance = self
-            .memory
-            .instances
-            .get(&claim.name_any())
-            .filter(|_| conditions::is_ready(class))?;
+        let instance = self.memory.instances.get(&claim.name_any()).filter(|_| conditions::is_ready(class))?;
         let reservation = label(claim, names::RESERVATION);
         if discovery::image_for(status, label(claim, names::ARCH)) != Some(&instance.image) {
             Some("AMIDrift")
@@ -114,9 +97,5 @@ fn hashes_differ(claim: &DynamicObject, source: &DynamicObject, hash: &str, vers
 }
 
 pub fn ids(list: &Value) -> BTreeSet<String> {
-    items(list)
-        .iter()
-        .filter(|item| item["id"].is_string())
-        .map(|item| text(&item["id"]).to_owned())
-        .collect()
+    items(list).iter().filter(|item| item["id"].is_string()).map(|item| text(&item["id"]).to_owned()).collect()
 }

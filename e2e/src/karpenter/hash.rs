@@ -21,9 +21,7 @@ pub fn of_pool(pool: &DynamicObject) -> String {
     let mut spec = template["spec"].clone();
     spec["requirements"] = Value::Null;
     for field in ["expireAfter", "terminationGracePeriod"] {
-        spec[field] = duration(&spec[field])
-            .map(|duration| duration.as_secs())
-            .into();
+        spec[field] = duration(&spec[field]).map(|duration| duration.as_secs()).into();
     }
     let metadata = &template["metadata"];
     digest(&json!({"spec": spec, "labels": metadata["labels"], "annotations": metadata["annotations"]})).to_string()
@@ -32,10 +30,7 @@ pub fn of_pool(pool: &DynamicObject) -> String {
 pub fn of_class(class: &DynamicObject, version: &str) -> String {
     let mut spec = class.data["spec"].clone();
     if spec["amiFamily"].is_null() {
-        spec["amiFamily"] = text(&spec["amiSelectorTerms"][0]["alias"])
-            .split('@')
-            .next()
-            .into();
+        spec["amiFamily"] = text(&spec["amiSelectorTerms"][0]["alias"]).split('@').next().into();
     }
     spec["amiFamily"] = text(&spec["amiFamily"]).to_lowercase().into();
     for field in UNHASHED_CLASS_FIELDS {
@@ -45,10 +40,7 @@ pub fn of_class(class: &DynamicObject, version: &str) -> String {
 }
 
 pub fn digest(value: &Value) -> u64 {
-    Sha256::digest(canonical(value))
-        .iter()
-        .take(8)
-        .fold(0, |number, byte| number << 8 | u64::from(*byte))
+    Sha256::digest(canonical(value)).iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte))
 }
 
 /// Order never counts, and null is the same as absent; empty and false are not.

@@ -38,57 +38,32 @@ pub async fn listen(sqs: Client, mut queue: watch::Receiver<Option<String>>, sha
 }
 
 async fn receive(sqs: &Client, name: &str, shared: &Shared) -> Result<()> {
-    let url = sqs
-        .get_queue_url()
-        .queue_name(name)
-        .send()
-        .await?
-        .queue_url
-        .context("the queue has no URL")?;
-    let request = sqs
-        .receive_message()
-        .queue_url(&url)
-        .max_number_of_messages(10);
-    let answer = request
-        .wait_time_seconds(LONG_POLL_SECONDS)
-        .visibility_timeout(LONG_POLL_SECONDS)
-        .send()
-        .await?;
+    let url = sqs.get_queue_url().queue_name(name).send().await?.queue_url.context("the queue has no URL")?;
+    let request = sqs.receive_message().queue_url(&url).max_number_of_messages(10);
+    let answer = request.wait_time_seconds(LONG_POLL_SECONDS).visibility_timeout(LONG_POLL_SECONDS).send().await?;
     for message in answer.messages() {
         let event = serde_json::from_str(message.body().unwrap_or_default()).unwrap_or_default();
-        shared
-            .state()
-            .interrupted_instances
-            .extend(doomed_instances(&event).into_iter().map(str::to_owned));
+        shared.state().interrupted_instances.extend(doomed_instances(&event).into_iter().map(str::to_owned));
         shared.wake.notify_one();
-        sqs.delete_message()
-            .queue_url(&url)
-            .set_receipt_handle(message.receipt_handle.clone())
-            .send()
-            .await?;
+        sqs.delete_message().queue_url(&url).set_receipt_handle(message.receipt_handle.clone()).send().await?;
     }
     Ok(())
 }
 
 fn doomed_instances(event: &Value) -> Vec<&str> {
     let detail = &event["detail"];
-    let stops =
-        ["stopping", "stopped", "shutting-down", "terminated"].contains(&text(&detail["state"]));
+    let stops = ["stopping", "stopped", "shutting-down", "terminated"].contains(&text(&detail["state"]));
     let instance = vec![text(&detail["instance-id"])];
     match (text(&event["source"]), text(&event["detail-type"])) {
         (
             "aws.ec2",
-            "EC2 Spot Instance Interruption Warning"
-            | "EC2 Capacity Reservation Instance Interruption Warning",
+            "EC2 Spot Instance Interruption Warning" | "EC2 Capacity Reservation Instance Interruption Warning",
         ) => instance,
         ("aws.ec2", "EC2 Instance State-change Notification") if stops => instance,
         ("aws.health", "AWS Health Event")
             if detail["service"] == "EC2" && detail["eventTypeCategory"] == "scheduledChange" =>
         {
-            items(&detail["affectedEntities"])
-                .iter()
-                .map(|entity| text(&entity["entityValue"]))
-                .collect()
+            items(&detail["affectedEntities"]).iter().map(|entity| text(&entity["entityValue"])).collect()
         }
         _ => Vec::new(),
     }
@@ -98,12 +73,7 @@ impl Pass<'_> {
     pub async fn handle_interruptions(&mut self) {
         let interrupted = self.shared.state().interrupted_instances.clone();
         for claim in self.cluster.our_claims() {
-            if self
-                .memory
-                .instances
-                .get(&claim.name_any())
-                .is_some_and(|instance| interrupted.contains(&instance.id))
-            {
+            if self.memory.instances.get(&claim.name_any()).is_some_and(|instance| interrupted.contains(&instance.id)) {
                 let outcome = self.delete_claim(&claim, Cause::Interrupted).await;
                 self.check(outcome);
             }

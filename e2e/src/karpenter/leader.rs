@@ -33,34 +33,18 @@ pub fn elect(pods: &[Arc<Pod>], sitting: Option<&Pod>) -> Option<Arc<Pod>> {
     pods.iter()
         .filter(|pod| label(&***pod, "app.kubernetes.io/name") == "karpenter")
         .filter(|pod| pods::is_ready(pod) && !is_deleting(&***pod))
-        .min_by_key(|pod| {
-            (
-                sitting.is_none_or(|sitting| sitting.uid() != pod.uid()),
-                pod.creation_timestamp(),
-            )
-        })
+        .min_by_key(|pod| (sitting.is_none_or(|sitting| sitting.uid() != pod.uid()), pod.creation_timestamp()))
         .cloned()
 }
 
 impl Leader {
     pub fn new(pod: Arc<Pod>, admin: &Config) -> Result<Self> {
         let spec = pod.spec.as_ref().context("the pod has no spec")?;
-        let container = spec
-            .containers
-            .first()
-            .context("the pod has no container")?;
-        let settings = container
-            .env
-            .iter()
-            .flatten()
-            .filter_map(|var| Some((var.name.clone(), var.value.clone()?)))
-            .collect();
+        let container = spec.containers.first().context("the pod has no container")?;
+        let settings =
+            container.env.iter().flatten().filter_map(|var| Some((var.name.clone(), var.value.clone()?))).collect();
         let image = container.image.as_deref().unwrap_or_default();
-        let tag = image
-            .split('@')
-            .next()
-            .and_then(|name| name.rsplit(':').next())
-            .unwrap_or_default();
+        let tag = image.split('@').next().and_then(|name| name.rsplit(':').next()).unwrap_or_default();
         let minor = [tag, label(&*pod, "app.kubernetes.io/version")]
             .iter()
             .find_map(|version| version.split('.').nth(1)?.parse().ok())
@@ -69,19 +53,10 @@ impl Leader {
         let account = spec.service_account_name.as_deref().unwrap_or("default");
         let mut config = admin.clone();
         config.default_namespace = pod.namespace().unwrap_or_default();
-        config.auth_info.impersonate = Some(format!(
-            "system:serviceaccount:{}:{account}",
-            config.default_namespace
-        ));
+        config.auth_info.impersonate = Some(format!("system:serviceaccount:{}:{account}", config.default_namespace));
         // A refused eviction is a 429, which the client would sit and retry.
         config.default_retry = false;
-        Ok(Self {
-            client: Client::try_from(config)?,
-            pod,
-            minor,
-            settings,
-            renewed: None,
-        })
+        Ok(Self { client: Client::try_from(config)?, pod, minor, settings, renewed: None })
     }
 
     pub fn pod(&self) -> &Pod {
@@ -89,17 +64,12 @@ impl Leader {
     }
 
     pub fn setting(&self, name: &str) -> Option<&str> {
-        self.settings
-            .get(name)
-            .map(String::as_str)
-            .filter(|value| !value.is_empty())
+        self.settings.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     pub fn has_gate(&self, gate: &str) -> bool {
         let gates = self.setting("FEATURE_GATES").unwrap_or_default();
-        gates
-            .split(',')
-            .any(|entry| entry.trim().split_once('=') == Some((gate, "true")))
+        gates.split(',').any(|entry| entry.trim().split_once('=') == Some((gate, "true")))
     }
 
     pub fn class_hash_version(&self) -> &'static str {
@@ -107,10 +77,7 @@ impl Leader {
     }
 
     pub async fn hold_lease(&mut self) -> Result<()> {
-        if self
-            .renewed
-            .is_some_and(|renewed| renewed.elapsed() < LEASE_RENEWAL)
-        {
+        if self.renewed.is_some_and(|renewed| renewed.elapsed() < LEASE_RENEWAL) {
             return Ok(());
         }
         let name = self.setting("LEADER_ELECTION_NAME").unwrap_or(LEASE);
@@ -123,14 +90,9 @@ impl Leader {
             },
         });
         let leases: Api<Lease> = Api::default_namespaced(self.client.clone());
-        match leases
-            .patch(name, &patch_params(), &Patch::Merge(&lease))
-            .await
-        {
+        match leases.patch(name, &patch_params(), &Patch::Merge(&lease)).await {
             Err(kube::Error::Api(status)) if status.code == 404 => {
-                leases
-                    .create(&post_params(), &serde_json::from_value(lease)?)
-                    .await
+                leases.create(&post_params(), &serde_json::from_value(lease)?).await
             }
             outcome => outcome,
         }

@@ -71,10 +71,7 @@ impl Karpenter {
     pub fn start(admin: kube::Config, aws: Aws) -> Result<Self> {
         let shared = Arc::new(Shared::default());
         let tasks = controller::spawn(admin, aws, shared.clone())?;
-        Ok(Self {
-            shared,
-            tasks: Arc::new(tasks.into()),
-        })
+        Ok(Self { shared, tasks: Arc::new(tasks.into()) })
     }
 
     /// Releases a new AMI for every `@latest` alias.
@@ -94,10 +91,7 @@ impl Karpenter {
     }
 
     pub(crate) fn stop(&self) {
-        self.tasks
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .abort_all();
+        self.tasks.lock().unwrap_or_else(PoisonError::into_inner).abort_all();
     }
 
     /// Every claim whose termination has begun, in that order.
@@ -107,12 +101,7 @@ impl Karpenter {
 
     /// The most claims of `pool` that were being replaced or terminated at the same time.
     pub fn most_disrupted_at_once(&self, pool: &str) -> usize {
-        self.shared
-            .state()
-            .most_disrupted
-            .get(pool)
-            .copied()
-            .unwrap_or(0)
+        self.shared.state().most_disrupted.get(pool).copied().unwrap_or(0)
     }
 
     fn control(&self, change: impl FnOnce(&mut State)) {

@@ -27,48 +27,29 @@ impl<'a> Needs<'a> {
         let selector: Vec<_> = (spec.node_selector.iter().flatten())
             .map(|(key, value)| json!({"key": key, "operator": "In", "values": [value]}))
             .collect();
-        let alternatives = (affinity
-            .node_affinity
-            .and_then(|node| node.required_during_scheduling_ignored_during_execution))
-        .into_iter()
-        .flat_map(|required| required.node_selector_terms)
-        .map(|term| items(&json!(term.match_expressions)).to_vec())
-        .collect();
+        let alternatives =
+            (affinity.node_affinity.and_then(|node| node.required_during_scheduling_ignored_during_execution))
+                .into_iter()
+                .flat_map(|required| required.node_selector_terms)
+                .map(|term| items(&json!(term.match_expressions)).to_vec())
+                .collect();
 
         let mut closed = BTreeSet::new();
-        let apart = affinity
-            .pod_anti_affinity
-            .and_then(|anti| anti.required_during_scheduling_ignored_during_execution);
+        let apart =
+            affinity.pod_anti_affinity.and_then(|anti| anti.required_during_scheduling_ignored_during_execution);
         for term in apart.iter().flatten() {
-            closed.extend(
-                scheduler
-                    .occupied(pod, term)
-                    .map(|domain| (term.topology_key.clone(), domain)),
-            );
+            closed.extend(scheduler.occupied(pod, term).map(|domain| (term.topology_key.clone(), domain)));
         }
         let constraints = spec.topology_spread_constraints.iter().flatten();
-        for constraint in
-            constraints.filter(|constraint| constraint.when_unsatisfiable == "DoNotSchedule")
-        {
+        for constraint in constraints.filter(|constraint| constraint.when_unsatisfiable == "DoNotSchedule") {
             let counts = scheduler.spread(pod, constraint, &selector);
             // A new node is always an empty hostname domain.
-            let least = if constraint.topology_key == names::HOSTNAME {
-                None
-            } else {
-                counts.values().min().copied()
-            };
-            let full = counts
-                .into_iter()
-                .filter(|(_, count)| *count >= least.unwrap_or(0) + constraint.max_skew as usize);
+            let least = if constraint.topology_key == names::HOSTNAME { None } else { counts.values().min().copied() };
+            let full =
+                counts.into_iter().filter(|(_, count)| *count >= least.unwrap_or(0) + constraint.max_skew as usize);
             closed.extend(full.map(|(domain, _)| (constraint.topology_key.clone(), domain)));
         }
-        Self {
-            pod,
-            requests: pods::requests(pod),
-            selector,
-            alternatives,
-            closed,
-        }
+        Self { pod, requests: pods::requests(pod), selector, alternatives, closed }
     }
 
     pub fn tolerates(&self, taints: &[Taint]) -> bool {
@@ -77,48 +58,27 @@ impl<'a> Needs<'a> {
 
     pub fn accepts(&self, labels: Layers) -> bool {
         labels.satisfy(&self.selector)
-            && (self.alternatives.is_empty()
-                || self.alternatives.iter().any(|term| labels.satisfy(term)))
-            && self
-                .closed
-                .iter()
-                .all(|(key, domain)| labels.get(key) != Some(domain))
+            && (self.alternatives.is_empty() || self.alternatives.iter().any(|term| labels.satisfy(term)))
+            && self.closed.iter().all(|(key, domain)| labels.get(key) != Some(domain))
     }
 }
 
 impl Scheduler {
     /// How many pods that `constraint` selects each of its domains has.
-    fn spread(
-        &self,
-        pod: &Pod,
-        constraint: &TopologySpreadConstraint,
-        selector: &[Value],
-    ) -> BTreeMap<String, usize> {
+    fn spread(&self, pod: &Pod, constraint: &TopologySpreadConstraint, selector: &[Value]) -> BTreeMap<String, usize> {
         let key = &constraint.topology_key;
         let allows = |requirements: &[Value], domain: &str| {
-            requirements
-                .iter()
-                .all(|requirement| requirement["key"] != *key || admits(requirement, Some(domain)))
+            requirements.iter().all(|requirement| requirement["key"] != *key || admits(requirement, Some(domain)))
         };
         let mut counts = BTreeMap::new();
         for source in &self.sources {
             let requirements = items(&source.pool.data["spec"]["template"]["spec"]["requirements"]);
-            let domains = self
-                .offerings(source)
-                .into_iter()
-                .filter_map(|(_, mut offering)| offering.remove(key));
-            counts.extend(
-                domains
-                    .filter(|domain| allows(requirements, domain))
-                    .map(|domain| (domain, 0)),
-            );
+            let domains = self.offerings(source).into_iter().filter_map(|(_, mut offering)| offering.remove(key));
+            counts.extend(domains.filter(|domain| allows(requirements, domain)).map(|domain| (domain, 0)));
         }
         for bin in &self.bins {
-            let peers = bin
-                .pods
-                .iter()
-                .filter(|other| pods::selects(pod, constraint.label_selector.as_ref(), other))
-                .count();
+            let peers =
+                bin.pods.iter().filter(|other| pods::selects(pod, constraint.label_selector.as_ref(), other)).count();
             if let Some(domain) = bin.labels.get(key).filter(|_| peers > 0) {
                 *counts.entry(domain.clone()).or_default() += peers;
             }
@@ -131,11 +91,7 @@ impl Scheduler {
     fn occupied(&self, pod: &Pod, term: &PodAffinityTerm) -> impl Iterator<Item = String> {
         self.bins
             .iter()
-            .filter(|bin| {
-                bin.pods
-                    .iter()
-                    .any(|other| pods::selects(pod, term.label_selector.as_ref(), other))
-            })
+            .filter(|bin| bin.pods.iter().any(|other| pods::selects(pod, term.label_selector.as_ref(), other)))
             .filter_map(|bin| bin.labels.get(&term.topology_key).cloned())
     }
 }

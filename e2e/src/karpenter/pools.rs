@@ -22,10 +22,7 @@ impl Pass<'_> {
     }
 
     async fn reconcile_pool(&self, pool: &Arc<DynamicObject>) -> Result<()> {
-        let stamp = [
-            (names::POOL_HASH, &*hash::of_pool(pool)),
-            (names::POOL_HASH_VERSION, hash::POOL_VERSION),
-        ];
+        let stamp = [(names::POOL_HASH, &*hash::of_pool(pool)), (names::POOL_HASH_VERSION, hash::POOL_VERSION)];
         let pool = self.pools().annotate(pool, &stamp).await?;
         let class = self.cluster.class_of(&pool);
         let claims = self.live_claims(&pool.name_any());
@@ -37,19 +34,10 @@ impl Pass<'_> {
             None => conditions.set_true("NodeClassReady"),
         }
         let health = "NodeRegistrationHealthy";
-        if conditions::is_true(&pool, health)
-            || claims
-                .iter()
-                .any(|claim| conditions::is_true(claim, "Registered"))
-        {
+        if conditions::is_true(&pool, health) || claims.iter().any(|claim| conditions::is_true(claim, "Registered")) {
             conditions.set_true(health);
         } else {
-            conditions.set(
-                health,
-                "Unknown",
-                "AwaitingReconciliation",
-                "object is awaiting reconciliation",
-            );
+            conditions.set(health, "Unknown", "AwaitingReconciliation", "object is awaiting reconciliation");
         }
         conditions.summarize(&["ValidationSucceeded", "NodeClassReady"]);
 
@@ -61,19 +49,12 @@ impl Pass<'_> {
             "resources": resources,
             "nodeClassObservedGeneration": class.and_then(|class| class.metadata.generation),
         });
-        self.pools()
-            .set_status(&pool, &pool.data["status"], status)
-            .await
-            .map(drop)
+        self.pools().set_status(&pool, &pool.data["status"], status).await.map(drop)
     }
 
     /// The pool's claims, less those on their way out.
     pub fn live_claims(&self, pool: &str) -> Vec<Arc<DynamicObject>> {
-        self.cluster
-            .claims_of(pool)
-            .into_iter()
-            .filter(|claim| !self.is_leaving(claim))
-            .collect()
+        self.cluster.claims_of(pool).into_iter().filter(|claim| !self.is_leaving(claim)).collect()
     }
 
     pub fn capacity_of(&self, claims: &[Arc<DynamicObject>]) -> Resources {

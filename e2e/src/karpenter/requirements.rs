@@ -14,38 +14,22 @@ pub struct Layers<'a>(pub &'a [&'a Labels]);
 
 impl<'a> Layers<'a> {
     pub fn get(self, key: &str) -> Option<&'a str> {
-        self.0
-            .iter()
-            .find_map(|labels| labels.get(key))
-            .map(String::as_str)
+        self.0.iter().find_map(|labels| labels.get(key)).map(String::as_str)
     }
 
     pub fn flatten(self) -> Labels {
-        self.0
-            .iter()
-            .rev()
-            .flat_map(|labels| (*labels).clone())
-            .collect()
+        self.0.iter().rev().flat_map(|labels| (*labels).clone()).collect()
     }
 
     pub fn satisfy(self, requirements: &[Value]) -> bool {
-        requirements
-            .iter()
-            .all(|requirement| admits(requirement, self.get(text(&requirement["key"]))))
+        requirements.iter().all(|requirement| admits(requirement, self.get(text(&requirement["key"]))))
     }
 }
 
 pub fn admits(requirement: &Value, label: Option<&str>) -> bool {
     let values = items(&requirement["values"]);
     let listed = || label.is_some_and(|label| values.iter().any(|value| value == label));
-    let order = || {
-        Some(
-            label?
-                .parse::<i64>()
-                .ok()?
-                .cmp(&text(values.first()?).parse().ok()?),
-        )
-    };
+    let order = || Some(label?.parse::<i64>().ok()?.cmp(&text(values.first()?).parse().ok()?));
     match text(&requirement["operator"]) {
         "In" => listed(),
         "NotIn" => !listed(),
@@ -60,8 +44,5 @@ pub fn admits(requirement: &Value, label: Option<&str>) -> bool {
 }
 
 pub fn labels<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Labels {
-    pairs
-        .into_iter()
-        .map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .collect()
+    pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
 }

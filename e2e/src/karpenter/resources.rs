@@ -17,11 +17,7 @@ pub fn items(value: &Value) -> &[Value] {
 }
 
 pub fn entries(value: &Value) -> impl Iterator<Item = (&str, &str)> {
-    value
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(key, value)| (key.as_str(), text(value)))
+    value.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), text(value)))
 }
 
 pub fn duration(value: &Value) -> Option<SignedDuration> {
@@ -31,9 +27,7 @@ pub fn duration(value: &Value) -> Option<SignedDuration> {
 /// The class that a pool or claim names, unless it is another provider's, such as EKS Auto Mode's.
 pub fn class_name(object: &DynamicObject) -> Option<&str> {
     let spec = &object.data["spec"];
-    let reference = spec
-        .get("nodeClassRef")
-        .unwrap_or(&spec["template"]["spec"]["nodeClassRef"]);
+    let reference = spec.get("nodeClassRef").unwrap_or(&spec["template"]["spec"]["nodeClassRef"]);
     (reference["group"] == CLASS_GROUP).then(|| text(&reference["name"]))
 }
 
@@ -47,14 +41,8 @@ pub struct Resources {
 impl Resources {
     /// From a map of quantities; what it lacks is zero.
     pub fn parse(map: &Value) -> Self {
-        let amount = |name: &str, scale: f64| {
-            quantity(&map[name]).map_or(0, |amount| (amount * scale).round() as i64)
-        };
-        Self {
-            millicpu: amount("cpu", 1000.0),
-            memory: amount("memory", 1.0),
-            pods: amount("pods", 1.0),
-        }
+        let amount = |name: &str, scale: f64| quantity(&map[name]).map_or(0, |amount| (amount * scale).round() as i64);
+        Self { millicpu: amount("cpu", 1000.0), memory: amount("memory", 1.0), pods: amount("pods", 1.0) }
     }
 
     pub fn covers(self, need: Self) -> bool {
@@ -104,11 +92,7 @@ pub fn quantity(value: &Value) -> Option<f64> {
         "m" => 0.001,
         suffix => {
             let power = "KMGTPE".find(suffix.chars().next()?.to_ascii_uppercase())? as i32 + 1;
-            if suffix.ends_with('i') {
-                1024f64.powi(power)
-            } else {
-                1000f64.powi(power)
-            }
+            if suffix.ends_with('i') { 1024f64.powi(power) } else { 1000f64.powi(power) }
         }
     };
     Some(number.parse::<f64>().ok()? * scale)

@@ -50,14 +50,12 @@ impl Scheduler {
     pub fn place(&mut self, pod: &Arc<Pod>) -> Result<(), String> {
         let needs = Needs::of(pod, self);
         let has_room = |bin: &Bin| {
-            bin.pods
-                .iter()
-                .fold(bin.allocatable, |free, pod| free - pods::requests(pod))
-                .covers(needs.requests)
+            bin.pods.iter().fold(bin.allocatable, |free, pod| free - pods::requests(pod)).covers(needs.requests)
         };
-        let fitting = self.bins.iter_mut().find(|bin| {
-            needs.tolerates(&bin.taints) && needs.accepts(Layers(&[&bin.labels])) && has_room(bin)
-        });
+        let fitting = self
+            .bins
+            .iter_mut()
+            .find(|bin| needs.tolerates(&bin.taints) && needs.accepts(Layers(&[&bin.labels])) && has_room(bin));
         if let Some(bin) = fitting {
             bin.pods.push(pod.clone());
             return Ok(());
@@ -72,11 +70,7 @@ impl Scheduler {
                 Err(problem) => problems.push(problem),
             }
         }
-        Err(if problems.is_empty() {
-            "no nodepools found".into()
-        } else {
-            problems.join("; ")
-        })
+        Err(if problems.is_empty() { "no nodepools found".into() } else { problems.join("; ") })
     }
 
     /// Adds a node of a static pool, which waits for no pod.
@@ -87,40 +81,23 @@ impl Scheduler {
     }
 
     fn add(&mut self, launch: Launch, pods: Vec<Arc<Pod>>) {
-        if let Some(source) = self
-            .sources
-            .iter_mut()
-            .find(|source| Arc::ptr_eq(&source.pool, &launch.pool))
-        {
+        if let Some(source) = self.sources.iter_mut().find(|source| Arc::ptr_eq(&source.pool, &launch.pool)) {
             source.used = source.used + launch.capacity;
             source.nodes += 1;
         }
         let mut labels = launch.labels.clone();
-        labels.insert(
-            names::HOSTNAME.into(),
-            format!("planned-{}", self.launches.len()),
-        );
+        labels.insert(names::HOSTNAME.into(), format!("planned-{}", self.launches.len()));
         let taints = taints(&launch.pool.data["spec"]["template"]["spec"]);
-        self.bins.push(Bin {
-            labels,
-            taints,
-            allocatable: catalog::allocatable(launch.capacity),
-            pods,
-        });
+        self.bins.push(Bin { labels, taints, allocatable: catalog::allocatable(launch.capacity), pods });
         self.launches.push(launch);
     }
 
     fn choose(&self, source: &Source, needs: Option<&Needs>) -> Result<Launch, String> {
         let name = source.pool.name_any();
         let template = &source.pool.data["spec"]["template"]["spec"];
-        let affordable: Vec<_> = INSTANCE_TYPES
-            .iter()
-            .filter(|machine| source.affords(machine.capacity))
-            .collect();
+        let affordable: Vec<_> = INSTANCE_TYPES.iter().filter(|machine| source.affords(machine.capacity)).collect();
         if affordable.is_empty() {
-            return Err(format!(
-                "all available instance types exceed limits for nodepool (NodePool={name})"
-            ));
+            return Err(format!("all available instance types exceed limits for nodepool (NodePool={name})"));
         }
         if needs.is_some_and(|needs| !needs.tolerates(&taints(template))) {
             return Err(format!("did not tolerate taint (NodePool={name})"));
@@ -128,19 +105,13 @@ impl Scheduler {
         let (offerings, custom) = (self.offerings(source), source.custom_labels(needs));
         affordable
             .into_iter()
-            .filter(|machine| {
-                needs.is_none_or(|needs| {
-                    catalog::allocatable(machine.capacity).covers(needs.requests)
-                })
-            })
-            .filter(|machine| {
-                discovery::image_for(&source.class.data["status"], machine.arch()).is_some()
-            })
+            .filter(|machine| needs.is_none_or(|needs| catalog::allocatable(machine.capacity).covers(needs.requests)))
+            .filter(|machine| discovery::image_for(&source.class.data["status"], machine.arch()).is_some())
             .flat_map(|machine| offerings.iter().map(move |offering| (machine, offering)))
             .find_map(|(machine, (subnet, offering))| {
                 let layers = Layers(&[&machine.labels, offering, &custom]);
-                let fits = layers.satisfy(items(&template["requirements"]))
-                    && needs.is_none_or(|needs| needs.accepts(layers));
+                let fits =
+                    layers.satisfy(items(&template["requirements"])) && needs.is_none_or(|needs| needs.accepts(layers));
                 fits.then(|| Launch {
                     pool: source.pool.clone(),
                     class: source.class.clone(),
@@ -155,32 +126,16 @@ impl Scheduler {
     /// Each subnet with each capacity type: the cheapest type first, then the zone with the fewest of the pool's nodes.
     pub fn offerings(&self, source: &Source) -> Vec<(String, Labels)> {
         let (pool, class) = (source.pool.name_any(), source.class.name_any());
-        let mut subnets: Vec<_> = items(&source.class.data["status"]["subnets"])
-            .iter()
-            .collect();
+        let mut subnets: Vec<_> = items(&source.class.data["status"]["subnets"]).iter().collect();
         subnets.sort_by_key(|subnet| {
             let zone = text(&subnet["zone"]);
-            let has = |bin: &Bin, key, value: &str| {
-                bin.labels.get(key).is_some_and(|label| label == value)
-            };
-            (
-                self.bins
-                    .iter()
-                    .filter(|bin| has(bin, names::POOL, &pool) && has(bin, names::ZONE, zone))
-                    .count(),
-                zone,
-            )
+            let has = |bin: &Bin, key, value: &str| bin.labels.get(key).is_some_and(|label| label == value);
+            (self.bins.iter().filter(|bin| has(bin, names::POOL, &pool) && has(bin, names::ZONE, zone)).count(), zone)
         });
-        let reservations =
-            drift::ids(&source.class.data["spec"]["capacityReservationSelectorTerms"]);
-        let reserved = reservations
-            .first()
-            .map(|id| ("reserved", Some((names::RESERVATION, id.as_str()))));
+        let reservations = drift::ids(&source.class.data["spec"]["capacityReservationSelectorTerms"]);
+        let reserved = reservations.first().map(|id| ("reserved", Some((names::RESERVATION, id.as_str()))));
         let mut offerings = Vec::new();
-        for (capacity_type, reservation) in reserved
-            .into_iter()
-            .chain([("spot", None), ("on-demand", None)])
-        {
+        for (capacity_type, reservation) in reserved.into_iter().chain([("spot", None), ("on-demand", None)]) {
             for subnet in &subnets {
                 let pairs = [
                     (names::POOL, &*pool),
@@ -190,10 +145,7 @@ impl Scheduler {
                     (names::ZONE, text(&subnet["zone"])),
                     ("topology.k8s.aws/zone-id", text(&subnet["zoneID"])),
                 ];
-                offerings.push((
-                    text(&subnet["id"]).to_owned(),
-                    labels(pairs.into_iter().chain(reservation)),
-                ));
+                offerings.push((text(&subnet["id"]).to_owned(), labels(pairs.into_iter().chain(reservation))));
             }
         }
         offerings
@@ -204,13 +156,9 @@ impl Source {
     fn affords(&self, capacity: Resources) -> bool {
         let total = self.used + capacity;
         let limits = &self.pool.data["spec"]["limits"];
-        [
-            ("cpu", total.millicpu as f64 / 1000.0),
-            ("memory", total.memory as f64),
-            ("nodes", self.nodes as f64 + 1.0),
-        ]
-        .iter()
-        .all(|(name, amount)| quantity(&limits[name]).is_none_or(|limit| *amount <= limit))
+        [("cpu", total.millicpu as f64 / 1000.0), ("memory", total.memory as f64), ("nodes", self.nodes as f64 + 1.0)]
+            .iter()
+            .all(|(name, amount)| quantity(&limits[name]).is_none_or(|limit| *amount <= limit))
     }
 
     /// The template's labels, and a value for each requirement on a label of the user's own.
@@ -219,26 +167,15 @@ impl Source {
         let mut custom = labels(entries(&template["metadata"]["labels"]));
         for requirement in items(&template["spec"]["requirements"]) {
             let key = text(&requirement["key"]);
-            let selector = needs.iter().flat_map(|needs| {
-                needs
-                    .selector
-                    .iter()
-                    .chain(needs.alternatives.iter().flatten())
-            });
-            let wanted = selector
-                .filter(|wish| wish["key"] == key)
-                .flat_map(|wish| items(&wish["values"]));
-            let mut candidates = wanted
-                .chain(items(&requirement["values"]))
-                .map(text)
-                .chain(["any"]);
+            let selector =
+                needs.iter().flat_map(|needs| needs.selector.iter().chain(needs.alternatives.iter().flatten()));
+            let wanted = selector.filter(|wish| wish["key"] == key).flat_map(|wish| items(&wish["values"]));
+            let mut candidates = wanted.chain(items(&requirement["values"])).map(text).chain(["any"]);
             if !admits(requirement, None)
                 && !key.starts_with("karpenter.")
                 && let Some(value) = candidates.find(|value| admits(requirement, Some(value)))
             {
-                custom
-                    .entry(key.to_owned())
-                    .or_insert_with(|| value.to_owned());
+                custom.entry(key.to_owned()).or_insert_with(|| value.to_owned());
             }
         }
         custom

@@ -28,13 +28,7 @@ impl Pass<'_> {
             };
             self.check(outcome);
         }
-        for node in self
-            .cluster
-            .nodes
-            .all()
-            .iter()
-            .filter(|node| is_deleting(&***node))
-        {
+        for node in self.cluster.nodes.all().iter().filter(|node| is_deleting(&***node)) {
             let outcome = self.finalize_node(node).await;
             self.check(outcome);
         }
@@ -49,32 +43,17 @@ impl Pass<'_> {
     }
 
     pub async fn set_disrupted_taint(&self, node: &Arc<Node>, wanted: bool) -> Result<Arc<Node>> {
-        let mut taints = node
-            .spec
-            .as_ref()
-            .and_then(|spec| spec.taints.clone())
-            .unwrap_or_default();
-        if taints
-            .iter()
-            .any(|taint| taint.key == names::DISRUPTED_TAINT)
-            == wanted
-        {
+        let mut taints = node.spec.as_ref().and_then(|spec| spec.taints.clone()).unwrap_or_default();
+        if taints.iter().any(|taint| taint.key == names::DISRUPTED_TAINT) == wanted {
             return Ok(node.clone());
         }
         taints.retain(|taint| taint.key != names::DISRUPTED_TAINT);
         taints.extend(wanted.then(disrupted_taint));
-        self.nodes()
-            .patch(node, json!({"spec": {"taints": taints}}))
-            .await
+        self.nodes().patch(node, json!({"spec": {"taints": taints}})).await
     }
 
     pub fn record_disrupted(&self, pool: &str) {
-        let leaving = self
-            .cluster
-            .claims_of(pool)
-            .iter()
-            .filter(|claim| self.is_leaving(claim))
-            .count();
+        let leaving = self.cluster.claims_of(pool).iter().filter(|claim| self.is_leaving(claim)).count();
         let mut state = self.shared.state();
         let most = state.most_disrupted.entry(pool.to_owned()).or_default();
         *most = leaving.max(*most);
@@ -82,13 +61,7 @@ impl Pass<'_> {
 
     fn record_termination(&self, claim: &DynamicObject, cause: Cause) {
         let (uid, pool) = (claim.uid().unwrap_or_default(), label(claim, names::POOL));
-        if self
-            .shared
-            .state()
-            .terminations
-            .iter()
-            .all(|known| known.uid != uid)
-        {
+        if self.shared.state().terminations.iter().all(|known| known.uid != uid) {
             self.record_disrupted(pool);
             self.shared.state().terminations.push(Termination {
                 claim: claim.name_any(),
@@ -103,29 +76,20 @@ impl Pass<'_> {
         match self.cluster.node_of(claim) {
             Some(node) => is_deleting(&*node),
             None => {
-                claim.data["status"]["nodeName"].is_string()
-                    && self.memory.instances.contains_key(&claim.name_any())
+                claim.data["status"]["nodeName"].is_string() && self.memory.instances.contains_key(&claim.name_any())
             }
         }
     }
 
     async fn finalize_claim(&mut self, claim: &Arc<DynamicObject>) -> Result<()> {
         let Some(node) = self.cluster.node_of(claim) else {
-            self.claims()
-                .remove_finalizer(claim, names::FINALIZER)
-                .await?;
+            self.claims().remove_finalizer(claim, names::FINALIZER).await?;
             self.memory.instances.remove(&claim.name_any());
             return Ok(());
         };
         let mut conditions = Conditions::of(claim);
         conditions.set("Drained", "Unknown", "Draining", "Draining");
-        self.claims()
-            .set_status(
-                claim,
-                &claim.data["status"],
-                json!({"conditions": conditions.into_value()}),
-            )
-            .await?;
+        self.claims().set_status(claim, &claim.data["status"], json!({"conditions": conditions.into_value()})).await?;
         self.nodes().delete(&node).await
     }
 
@@ -139,9 +103,7 @@ impl Pass<'_> {
         if remaining.is_empty() {
             return self.nodes().remove_finalizer(&node, names::FINALIZER).await;
         }
-        let overdue = self
-            .drain_deadline(&node)
-            .is_some_and(|deadline| deadline < Timestamp::now());
+        let overdue = self.drain_deadline(&node).is_some_and(|deadline| deadline < Timestamp::now());
         for pod in remaining.iter().filter(|pod| !is_deleting(&***pod)) {
             let outcome = self.evict(pod, overdue).await;
             self.check(outcome);
@@ -150,27 +112,16 @@ impl Pass<'_> {
     }
 
     fn drain_deadline(&self, node: &Node) -> Option<Timestamp> {
-        let claim = self
-            .cluster
-            .claims
-            .get(&node.owner_references().first()?.name)?;
-        Some(
-            claim.metadata.deletion_timestamp.as_ref()?.0
-                + duration(&claim.data["spec"]["terminationGracePeriod"])?,
-        )
+        let claim = self.cluster.claims.get(&node.owner_references().first()?.name)?;
+        Some(claim.metadata.deletion_timestamp.as_ref()?.0 + duration(&claim.data["spec"]["terminationGracePeriod"])?)
     }
 
     async fn evict(&self, pod: &Pod, overdue: bool) -> Result<()> {
-        let api: Api<Pod> = Api::namespaced(
-            self.leader.client.clone(),
-            &pod.namespace().unwrap_or_default(),
-        );
+        let api: Api<Pod> = Api::namespaced(self.leader.client.clone(), &pod.namespace().unwrap_or_default());
         let protected = annotation(pod, names::DO_NOT_DISRUPT) == "true"
-            || (pods::is_ready(pod)
-                && pods::blocking_budget(pod, &self.cluster.budgets.all()).is_some());
+            || (pods::is_ready(pod) && pods::blocking_budget(pod, &self.cluster.budgets.all()).is_some());
         if overdue {
-            api.delete(&pod.name_any(), &DeleteParams::default())
-                .await?;
+            api.delete(&pod.name_any(), &DeleteParams::default()).await?;
         } else if !protected {
             api.evict(&pod.name_any(), &EvictParams::default()).await?;
         }
@@ -179,9 +130,5 @@ impl Pass<'_> {
 }
 
 fn disrupted_taint() -> Taint {
-    Taint {
-        key: names::DISRUPTED_TAINT.into(),
-        effect: "NoSchedule".into(),
-        ..Taint::default()
-    }
+    Taint { key: names::DISRUPTED_TAINT.into(), effect: "NoSchedule".into(), ..Taint::default() }
 }

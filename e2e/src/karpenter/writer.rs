@@ -20,59 +20,36 @@ pub struct Writer<'a, K> {
 
 impl<K: Kind + Serialize> Writer<'_, K> {
     pub async fn create(&self, object: Value) -> Result<Arc<K>> {
-        let created = self
-            .api
-            .create(&post_params(), &serde_json::from_value(object)?)
-            .await?;
+        let created = self.api.create(&post_params(), &serde_json::from_value(object)?).await?;
         Ok(self.cache.put(created))
     }
 
     pub async fn patch(&self, object: &K, mut patch: Value) -> Result<Arc<K>> {
         patch["metadata"]["resourceVersion"] = object.resource_version().into();
         let name = object.name_any();
-        let patched = self
-            .api
-            .patch(&name, &patch_params(), &Patch::Merge(patch))
-            .await;
-        Ok(self
-            .cache
-            .put(patched.with_context(|| format!("patching {name}"))?))
+        let patched = self.api.patch(&name, &patch_params(), &Patch::Merge(patch)).await;
+        Ok(self.cache.put(patched.with_context(|| format!("patching {name}"))?))
     }
 
     /// Writes `status`, unless the object has it already.
-    pub async fn set_status(
-        &self,
-        object: &Arc<K>,
-        current: &Value,
-        status: Value,
-    ) -> Result<Arc<K>> {
+    pub async fn set_status(&self, object: &Arc<K>, current: &Value, status: Value) -> Result<Arc<K>> {
         let mut merged = current.clone();
         json_patch::merge(&mut merged, &status);
         if merged == *current {
             return Ok(object.clone());
         }
         let name = object.name_any();
-        let patch =
-            json!({"metadata": {"resourceVersion": object.resource_version()}, "status": status});
-        let patched = self
-            .api
-            .patch_status(&name, &patch_params(), &Patch::Merge(patch))
-            .await;
-        Ok(self
-            .cache
-            .put(patched.with_context(|| format!("patching the status of {name}"))?))
+        let patch = json!({"metadata": {"resourceVersion": object.resource_version()}, "status": status});
+        let patched = self.api.patch_status(&name, &patch_params(), &Patch::Merge(patch)).await;
+        Ok(self.cache.put(patched.with_context(|| format!("patching the status of {name}"))?))
     }
 
     pub async fn annotate(&self, object: &Arc<K>, wanted: &[(&str, &str)]) -> Result<Arc<K>> {
-        if wanted
-            .iter()
-            .all(|(key, value)| annotation(&**object, key) == *value)
-        {
+        if wanted.iter().all(|(key, value)| annotation(&**object, key) == *value) {
             return Ok(object.clone());
         }
         let annotations: Value = wanted.iter().copied().collect();
-        self.patch(object, json!({"metadata": {"annotations": annotations}}))
-            .await
+        self.patch(object, json!({"metadata": {"annotations": annotations}})).await
     }
 
     pub async fn add_finalizer(&self, object: &Arc<K>, finalizer: &str) -> Result<Arc<K>> {
@@ -80,19 +57,13 @@ impl<K: Kind + Serialize> Writer<'_, K> {
             return Ok(object.clone());
         }
         let finalizers = [object.finalizers(), &[finalizer.to_owned()]].concat();
-        self.patch(object, json!({"metadata": {"finalizers": finalizers}}))
-            .await
+        self.patch(object, json!({"metadata": {"finalizers": finalizers}})).await
     }
 
     pub async fn remove_finalizer(&self, object: &K, finalizer: &str) -> Result<()> {
-        let others: Vec<_> = object
-            .finalizers()
-            .iter()
-            .filter(|name| *name != finalizer)
-            .collect();
+        let others: Vec<_> = object.finalizers().iter().filter(|name| *name != finalizer).collect();
         if others.len() < object.finalizers().len() {
-            self.patch(object, json!({"metadata": {"finalizers": others}}))
-                .await?;
+            self.patch(object, json!({"metadata": {"finalizers": others}})).await?;
             if others.is_empty() && is_deleting(object) {
                 self.cache.remove(object);
             }
@@ -104,10 +75,7 @@ impl<K: Kind + Serialize> Writer<'_, K> {
         if is_deleting(object) {
             return Ok(());
         }
-        let params = DeleteParams::default().preconditions(Preconditions {
-            uid: object.uid(),
-            resource_version: None,
-        });
+        let params = DeleteParams::default().preconditions(Preconditions { uid: object.uid(), resource_version: None });
         match self.api.delete(&object.name_any(), &params).await?.left() {
             Some(held) if is_deleting(&held) => drop(self.cache.put(held)),
             _ => self.cache.remove(object),
@@ -117,15 +85,9 @@ impl<K: Kind + Serialize> Writer<'_, K> {
 }
 
 pub fn post_params() -> PostParams {
-    PostParams {
-        field_manager: Some(FIELD_MANAGER.into()),
-        ..PostParams::default()
-    }
+    PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }
 }
 
 pub fn patch_params() -> PatchParams {
-    PatchParams {
-        field_manager: Some(FIELD_MANAGER.into()),
-        ..PatchParams::default()
-    }
+    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
 }

@@ -40,26 +40,15 @@ impl Asking<'_> {
     }
 
     fn arn(&self, resource: &str) -> String {
-        let Call {
-            service, region, ..
-        } = self.call;
-        format!(
-            "arn:{}:{service}:{region}:{ACCOUNT}:{resource}",
-            self.aws.partition()
-        )
+        let Call { service, region, .. } = self.call;
+        format!("arn:{}:{service}:{region}:{ACCOUNT}:{resource}", self.aws.partition())
     }
 
     /// The call itself and, if it sets tags, the action that tags.
     fn tagging(&self, access: Access, tags: &Tags, tag_action: &str) -> Vec<Access> {
         let access = access.requesting(tags);
-        let tag = Access {
-            action: tag_action.into(),
-            ..access.clone()
-        };
-        [access]
-            .into_iter()
-            .chain((!tags.is_empty()).then_some(tag))
-            .collect()
+        let tag = Access { action: tag_action.into(), ..access.clone() };
+        [access].into_iter().chain((!tags.is_empty()).then_some(tag)).collect()
     }
 
     fn iam(&self) -> Vec<Access> {
@@ -77,21 +66,13 @@ impl Asking<'_> {
                 vec![self.on(&role).with("iam:AWSServiceName", service)]
             }
             "CreateInstanceProfile" => {
-                let access = self.on(&new_arn(
-                    aws,
-                    call,
-                    "instance-profile",
-                    "InstanceProfileName",
-                ));
+                let access = self.on(&new_arn(aws, call, "instance-profile", "InstanceProfileName"));
                 // At creation, IAM takes the new tags for the resource's own.
                 self.tagging(access.of_tagged(&tags), &tags, "iam:TagInstanceProfile")
             }
             action if !profile.is_empty() => {
                 let arn = history.instance_profile_arn(aws, profile);
-                let access = self
-                    .on(&arn)
-                    .of_tagged(&history.tags_of(&arn))
-                    .requesting(&tags);
+                let access = self.on(&arn).of_tagged(&history.tags_of(&arn)).requesting(&tags);
                 let passes = action == "AddRoleToInstanceProfile";
                 let pass = passes.then(|| passing(&history.role_arn(aws, role), "ec2"));
                 [access].into_iter().chain(pass).collect()
@@ -100,8 +81,7 @@ impl Asking<'_> {
                 vec![self.with_role_keys(self.on(&history.role_arn(aws, role)))]
             }
             _ => {
-                let named = ["PolicyArn", "OpenIDConnectProviderArn"]
-                    .map(|name| call.params[name].as_str());
+                let named = ["PolicyArn", "OpenIDConnectProviderArn"].map(|name| call.params[name].as_str());
                 vec![self.on(named.into_iter().flatten().next().unwrap_or("*"))]
             }
         }
@@ -109,14 +89,9 @@ impl Asking<'_> {
 
     fn with_role_keys(&self, mut access: Access) -> Access {
         let Self { history, call, .. } = self;
-        let has = history
-            .boundary_of(call.text("RoleName"))
-            .filter(|_| call.action != "CreateRole");
+        let has = history.boundary_of(call.text("RoleName")).filter(|_| call.action != "CreateRole");
         for (key, value) in [
-            (
-                "iam:PermissionsBoundary",
-                call.params["PermissionsBoundary"].as_str().or(has),
-            ),
+            ("iam:PermissionsBoundary", call.params["PermissionsBoundary"].as_str().or(has)),
             ("iam:PolicyARN", call.params["PolicyArn"].as_str()),
         ] {
             if let Some(value) = value {
@@ -133,46 +108,19 @@ impl Asking<'_> {
         if call.action.starts_with("Create") {
             let mut access = on_cluster;
             if !principal.is_empty() {
-                access = access
-                    .with("eks:principalArn", principal)
-                    .with("eks:accessEntryType", call.text("type"));
+                access = access.with("eks:principalArn", principal).with("eks:accessEntryType", call.text("type"));
             }
-            let mut accesses =
-                self.tagging(access, &json_tags(&call.params["tags"]), "eks:TagResource");
-            let roles = [
-                principal,
-                call.text("podExecutionRoleArn"),
-                call.text("serviceAccountRoleArn"),
-            ];
-            accesses.extend(
-                roles
-                    .into_iter()
-                    .filter(|arn| !arn.is_empty())
-                    .map(|arn| passing(arn, "eks")),
-            );
+            let mut accesses = self.tagging(access, &json_tags(&call.params["tags"]), "eks:TagResource");
+            let roles = [principal, call.text("podExecutionRoleArn"), call.text("serviceAccountRoleArn")];
+            accesses.extend(roles.into_iter().filter(|arn| !arn.is_empty()).map(|arn| passing(arn, "eks")));
             return accesses;
         }
         let role = principal.rsplit('/').next().unwrap_or_default();
         let parts = [
-            (
-                "principalArn",
-                format!("access-entry/{cluster}/role/{ACCOUNT}/{role}/id"),
-            ),
-            (
-                "addonName",
-                format!("addon/{cluster}/{}/id", call.text("addonName")),
-            ),
-            (
-                "fargateProfileName",
-                format!(
-                    "fargateprofile/{cluster}/{}/id",
-                    call.text("fargateProfileName")
-                ),
-            ),
-            (
-                "associationId",
-                format!("podidentityassociation/{cluster}/id"),
-            ),
+            ("principalArn", format!("access-entry/{cluster}/role/{ACCOUNT}/{role}/id")),
+            ("addonName", format!("addon/{cluster}/{}/id", call.text("addonName"))),
+            ("fargateProfileName", format!("fargateprofile/{cluster}/{}/id", call.text("fargateProfileName"))),
+            ("associationId", format!("podidentityassociation/{cluster}/id")),
         ];
         let part = parts.iter().find(|(field, _)| !call.text(field).is_empty());
         vec![match (call.params["resourceArn"].as_str(), part) {
@@ -184,54 +132,34 @@ impl Asking<'_> {
     }
 
     fn sqs(&self) -> Vec<Access> {
-        let by_url = self
-            .call
-            .text("QueueUrl")
-            .rsplit('/')
-            .next()
-            .unwrap_or_default();
+        let by_url = self.call.text("QueueUrl").rsplit('/').next().unwrap_or_default();
         let access = self.on(&self.arn(self.call.params["QueueName"].as_str().unwrap_or(by_url)));
-        self.tagging(
-            access,
-            &json_tags(&self.call.params["tags"]),
-            "sqs:TagQueue",
-        )
+        self.tagging(access, &json_tags(&self.call.params["tags"]), "sqs:TagQueue")
     }
 
     fn events(&self) -> Vec<Access> {
         let params = &self.call.params;
         let named = params["Name"].as_str().or(params["Rule"].as_str());
         let rule = named.map(|name| self.arn(&format!("rule/{name}")));
-        let mut access = self.on(rule
-            .as_deref()
-            .or(params["ResourceARN"].as_str())
-            .unwrap_or("*"));
+        let mut access = self.on(rule.as_deref().or(params["ResourceARN"].as_str()).unwrap_or("*"));
         if let Some(targets) = params["Targets"].as_array() {
-            access = access.with_all(
-                "events:TargetArn",
-                targets.iter().filter_map(|target| target["Arn"].as_str()),
-            );
+            access = access.with_all("events:TargetArn", targets.iter().filter_map(|target| target["Arn"].as_str()));
         }
         let listed = params["Tags"].as_array().into_iter().flatten();
-        let tags = listed
-            .filter_map(|tag| Some((tag["Key"].as_str()?.into(), tag["Value"].as_str()?.into())));
+        let tags = listed.filter_map(|tag| Some((tag["Key"].as_str()?.into(), tag["Value"].as_str()?.into())));
         self.tagging(access, &tags.collect(), "events:TagResource")
     }
 
     fn ec2(&self) -> Result<Vec<Access>> {
         let Self { history, call, .. } = self;
-        let existing = |kind| {
-            self.on(&self.arn(&format!("{kind}/id")))
-                .of_tagged(&history.tags_of(kind))
-        };
+        let existing = |kind| self.on(&self.arn(&format!("{kind}/id"))).of_tagged(&history.tags_of(kind));
         Ok(match call.action.as_str() {
             action if action.starts_with("Describe") => vec![self.on("*")],
             "CreateLaunchTemplate" => self.creating(&["launch-template"]),
             "CreateFleet" => self.launching(&["fleet", "instance", "volume"], &["subnet"]),
-            "RunInstances" => self.launching(
-                &["instance", "volume", "network-interface"],
-                &["subnet", "security-group"],
-            ),
+            "RunInstances" => {
+                self.launching(&["instance", "volume", "network-interface"], &["subnet", "security-group"])
+            }
             "CreateTags" => vec![existing("instance").requesting(&form_tags(call, "Tag"))],
             "TerminateInstances" => vec![existing("instance")],
             "DeleteLaunchTemplate" => vec![existing("launch-template")],
@@ -244,9 +172,7 @@ impl Asking<'_> {
         let create = |kind: &&str| {
             // A launch template gives network interfaces the tags that the request gives the instance.
             let tags = specifications.get(*kind).or(specifications.get("instance"));
-            let access = self
-                .on(&self.arn(&format!("{kind}/id")))
-                .with("ec2:CreateAction", &self.call.action);
+            let access = self.on(&self.arn(&format!("{kind}/id"))).with("ec2:CreateAction", &self.call.action);
             self.tagging(access, &tags.cloned().unwrap_or_default(), "ec2:CreateTags")
         };
         kinds.iter().flat_map(create).collect()
@@ -255,18 +181,13 @@ impl Asking<'_> {
     fn launching(&self, created: &[&str], used: &[&str]) -> Vec<Access> {
         let Self { aws, history, call } = self;
         let mut accesses = self.creating(created);
-        accesses.extend(
-            used.iter()
-                .map(|kind| self.on(&self.arn(&format!("{kind}/id")))),
-        );
+        accesses.extend(used.iter().map(|kind| self.on(&self.arn(&format!("{kind}/id")))));
         accesses.push(self.on(&self.arn("image/id").replace(ACCOUNT, "")));
         let fields = call.params.as_object().into_iter().flatten();
         for (_, template) in fields.filter(|(field, _)| field.ends_with(".LaunchTemplateName")) {
             let tags = history.tags_of("launch-template");
             accesses.push(self.on(&self.arn("launch-template/id")).of_tagged(&tags));
-            let role = template
-                .as_str()
-                .and_then(|name| history.role_of_template(name));
+            let role = template.as_str().and_then(|name| history.role_of_template(name));
             accesses.extend(role.map(|role| passing(&history.role_arn(aws, role), "ec2")));
         }
         accesses
@@ -275,11 +196,7 @@ impl Asking<'_> {
 
 impl Access {
     fn requesting(self, tags: &Tags) -> Self {
-        let access = if tags.is_empty() {
-            self
-        } else {
-            self.with_all("aws:TagKeys", tags.keys())
-        };
+        let access = if tags.is_empty() { self } else { self.with_all("aws:TagKeys", tags.keys()) };
         access.with_tags("aws:RequestTag", tags)
     }
 
@@ -288,15 +205,12 @@ impl Access {
     }
 
     fn with_tags(self, prefix: &str, tags: &Tags) -> Self {
-        tags.iter().fold(self, |access, (key, value)| {
-            access.with(&format!("{prefix}/{key}"), value)
-        })
+        tags.iter().fold(self, |access, (key, value)| access.with(&format!("{prefix}/{key}"), value))
     }
 }
 
 fn passing(role_arn: &str, service: &str) -> Access {
-    Access::new("iam:PassRole", role_arn)
-        .with("iam:PassedToService", &format!("{service}.amazonaws.com"))
+    Access::new("iam:PassRole", role_arn).with("iam:PassedToService", &format!("{service}.amazonaws.com"))
 }
 
 fn json_tags(tags: &Value) -> Tags {

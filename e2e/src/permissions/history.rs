@@ -60,19 +60,15 @@ impl History {
             "CreatePolicyVersion" => drop(self.policies.insert(text("PolicyArn"), document())),
             "CreateInstanceProfile" => {
                 let arn = new_arn(aws, call, "instance-profile", "InstanceProfileName");
-                self.tags
-                    .insert(arn.clone(), form_tags(call, "Tags.member"));
-                self.instance_profiles
-                    .insert(text("InstanceProfileName"), arn);
+                self.tags.insert(arn.clone(), form_tags(call, "Tags.member"));
+                self.instance_profiles.insert(text("InstanceProfileName"), arn);
             }
             "AddRoleToInstanceProfile" => {
-                self.profile_roles
-                    .insert(text("InstanceProfileName"), text("RoleName"));
+                self.profile_roles.insert(text("InstanceProfileName"), text("RoleName"));
             }
             "CreateLaunchTemplate" => {
                 let profile = text("LaunchTemplateData.IamInstanceProfile.Name");
-                self.template_profiles
-                    .insert(text("LaunchTemplateName"), profile);
+                self.template_profiles.insert(text("LaunchTemplateName"), profile);
             }
             _ => {}
         }
@@ -82,12 +78,7 @@ impl History {
     pub fn identity(&self, role_arn: &str) -> Result<Identity> {
         let role = self.roles.values().find(|role| role.arn == role_arn);
         let role = role.with_context(|| format!("no call has made {role_arn}"))?;
-        let document = |arn| {
-            self.policies
-                .get(arn)
-                .cloned()
-                .context("no call has made its boundary")
-        };
+        let document = |arn| self.policies.get(arn).cloned().context("no call has made its boundary");
         Ok(Identity {
             arn: role_arn.into(),
             policies: role.inline.values().cloned().collect(),
@@ -111,8 +102,7 @@ impl History {
 
     /// The name of the role that a launch template's instances get.
     pub fn role_of_template(&self, template: &str) -> Option<&String> {
-        self.profile_roles
-            .get(self.template_profiles.get(template)?)
+        self.profile_roles.get(self.template_profiles.get(template)?)
     }
 
     pub fn tags_of(&self, arn_or_type: &str) -> Tags {
@@ -129,12 +119,7 @@ pub fn new_arn(aws: &Aws, call: &Call, kind: &str, name: &str) -> String {
 /// From a form's `<list>.N.Key` and `<list>.N.Value`.
 pub fn form_tags(call: &Call, list: &str) -> Tags {
     let field = |n, part| call.params[format!("{list}.{n}.{part}")].as_str();
-    let tag = |n| {
-        Some((
-            field(n, "Key")?.into(),
-            field(n, "Value").unwrap_or_default().into(),
-        ))
-    };
+    let tag = |n| Some((field(n, "Key")?.into(), field(n, "Value").unwrap_or_default().into()));
     (1..).map_while(tag).collect()
 }
 
@@ -142,10 +127,7 @@ pub fn form_tags(call: &Call, list: &str) -> Tags {
 pub fn tag_specifications(call: &Call) -> BTreeMap<String, Tags> {
     let specification = |n| {
         let kind = call.params[format!("TagSpecification.{n}.ResourceType")].as_str()?;
-        Some((
-            kind.into(),
-            form_tags(call, &format!("TagSpecification.{n}.Tag")),
-        ))
+        Some((kind.into(), form_tags(call, &format!("TagSpecification.{n}.Tag"))))
     };
     (1..).map_while(specification).collect()
 }

@@ -41,11 +41,7 @@ pub struct Identity {
 
 impl Access {
     pub fn new(action: &str, resource: &str) -> Self {
-        Self {
-            action: action.into(),
-            resource: resource.into(),
-            context: BTreeMap::new(),
-        }
+        Self { action: action.into(), resource: resource.into(), context: BTreeMap::new() }
     }
 
     /// Sets a condition key.
@@ -96,17 +92,12 @@ impl Identity {
         let mut input = tempfile::tempfile()?;
         let question = json!({"identity": self, "accesses": accesses});
         // The evaluator demands an account in a parameter's ARN, and AWS's public ones have none.
-        let question = question
-            .to_string()
-            .replace("::parameter/", ":000000000000:parameter/");
+        let question = question.to_string().replace("::parameter/", ":000000000000:parameter/");
         input.write_all(question.as_bytes())?;
         input.rewind()?;
         let output = Command::new(tools::find("node")?)
             .arg(tools::repository().join("e2e/evaluator/evaluate.cjs"))
-            .env(
-                "NODE_PATH",
-                tools::repository().join(".tools/npm/node_modules"),
-            )
+            .env("NODE_PATH", tools::repository().join(".tools/npm/node_modules"))
             .stdin(input)
             .output()
             .context("running the policy evaluator")?;

@@ -18,9 +18,7 @@ pub const NAME: &str = "karpenter";
 
 /// The binary that `KFS_KARPENTER_BIN` names.
 pub fn binary() -> Option<PathBuf> {
-    std::env::var_os("KFS_KARPENTER_BIN")
-        .filter(|path| !path.is_empty())
-        .map(PathBuf::from)
+    std::env::var_os("KFS_KARPENTER_BIN").filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 pub(crate) fn start(
@@ -31,9 +29,7 @@ pub(crate) fn start(
     folder: &Folder,
     tasks: &mut JoinSet<()>,
 ) -> Result<()> {
-    let binary = binary
-        .canonicalize()
-        .with_context(|| format!("KFS_KARPENTER_BIN names {}", binary.display()))?;
+    let binary = binary.canonicalize().with_context(|| format!("KFS_KARPENTER_BIN names {}", binary.display()))?;
     let runner = process::Runner {
         binary,
         cache: cache.clone(),

@@ -17,17 +17,12 @@ use crate::node;
 const POLL: Duration = Duration::from_millis(500);
 
 pub async fn register_instances(client: Client, aws: Aws) {
-    let (nodes, iam) = (
-        Api::all(client),
-        aws_sdk_iam::Client::new(&aws.stand_in_config()),
-    );
+    let (nodes, iam) = (Api::all(client), aws_sdk_iam::Client::new(&aws.stand_in_config()));
     let mut registered = BTreeSet::new();
     loop {
         for instance in aws.launched_instances() {
             if registered.contains(&instance.id)
-                || !profile_may_join(&aws, &iam, &instance.profile)
-                    .await
-                    .unwrap_or(false)
+                || !profile_may_join(&aws, &iam, &instance.profile).await.unwrap_or(false)
             {
                 continue;
             }
@@ -43,9 +38,7 @@ pub async fn register_instances(client: Client, aws: Aws) {
 /// Karpenter adds the claim's labels and taints itself, and lifts the `unregistered` taint.
 async fn register(nodes: &Api<Node>, aws: &Aws, instance: &Launched) -> Result<()> {
     let name = &instance.private_dns_name;
-    let machine = INSTANCE_TYPES
-        .iter()
-        .find(|machine| machine.name() == instance.instance_type);
+    let machine = INSTANCE_TYPES.iter().find(|machine| machine.name() == instance.instance_type);
     let machine = machine.context("its type is not in the catalogue")?;
     let existing = match nodes.get_opt(name).await? {
         Some(node) => node,
@@ -60,20 +53,14 @@ async fn register(nodes: &Api<Node>, aws: &Aws, instance: &Launched) -> Result<(
                 "status": {"capacity": machine.capacity.to_value(), "allocatable": allocatable(machine.capacity).to_value()},
             });
             json_patch::merge(&mut node, &particulars);
-            nodes
-                .create(&PostParams::default(), &serde_json::from_value(node)?)
-                .await?
+            nodes.create(&PostParams::default(), &serde_json::from_value(node)?).await?
         }
     };
     // The API server taints every new Node as not ready, and the controller that would lift that is off.
-    let mut taints = existing
-        .spec
-        .and_then(|spec| spec.taints)
-        .unwrap_or_default();
+    let mut taints = existing.spec.and_then(|spec| spec.taints).unwrap_or_default();
     taints.retain(|taint| taint.key != "node.kubernetes.io/not-ready");
-    let patch = json!({"metadata": {"resourceVersion": existing.metadata.resource_version}, "spec": {"taints": taints}});
-    nodes
-        .patch(name, &PatchParams::default(), &Patch::Merge(patch))
-        .await?;
+    let patch =
+        json!({"metadata": {"resourceVersion": existing.metadata.resource_version}, "spec": {"taints": taints}});
+    nodes.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     Ok(())
 }

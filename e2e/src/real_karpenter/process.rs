@@ -48,26 +48,14 @@ impl Runner {
 
     /// Returns when the pod is no longer ready, and fails if the controller exits before that.
     async fn play(&self, pod: &Pod) -> Result<()> {
-        let ports = [
-            ("METRICS_PORT", Port::reserve()?),
-            ("HEALTH_PROBE_PORT", Port::reserve()?),
-        ];
+        let ports = [("METRICS_PORT", Port::reserve()?), ("HEALTH_PROBE_PORT", Port::reserve()?)];
         let dead_end = Port::reserve()?;
         let mut command = Command::new(&self.binary);
-        command
-            .env_clear()
-            .envs(self.environment(pod, &dead_end).await?);
-        command.envs(
-            ports
-                .iter()
-                .map(|(name, port)| (name, port.number.to_string())),
-        );
+        command.env_clear().envs(self.environment(pod, &dead_end).await?);
+        command.envs(ports.iter().map(|(name, port)| (name, port.number.to_string())));
         let process = Process::spawn(NAME, command, &self.logs)?;
 
-        let leads = || {
-            elect(&self.cache.pods.state(), Some(pod))
-                .is_some_and(|leader| leader.uid() == pod.uid())
-        };
+        let leads = || elect(&self.cache.pods.state(), Some(pod)).is_some_and(|leader| leader.uid() == pod.uid());
         process.wait_until(async || !leads()).await?;
         process.signal(Signal::SIGTERM)?;
         process.wait_until(async || process.pid().is_none()).await
@@ -87,73 +75,41 @@ impl Runner {
                 && !name.to_uppercase().ends_with("_PROXY")
             {
                 let value = resolve(variable, &json!(pod), &container);
-                env.insert(
-                    name.into(),
-                    value.with_context(|| format!("cannot resolve {variable}"))?,
-                );
+                env.insert(name.into(), value.with_context(|| format!("cannot resolve {variable}"))?);
             }
         }
         // As on Fargate, the region must come from the pod.
-        env.extend(
-            self.aws
-                .env_without_keys()
-                .into_iter()
-                .filter(|(name, _)| !name.ends_with("_REGION")),
-        );
+        env.extend(self.aws.env_without_keys().into_iter().filter(|(name, _)| !name.ends_with("_REGION")));
 
         // The Go SDK builds the client that fetches its credentials before it reads AWS_ENDPOINT_URL.
         env.insert("AWS_ENDPOINT_URL_STS".into(), self.aws.url().into());
         // Go uses a proxy for all but loopback, so a call to any other address ends at a closed port.
-        env.extend(
-            ["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name.into(), format!("http://{dead_end}"))),
-        );
+        env.extend(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name.into(), format!("http://{dead_end}"))));
 
         let account = spec.service_account_name.as_deref().unwrap_or("default");
         let accounts = Api::<ServiceAccount>::namespaced(self.cache.client.clone(), &namespace);
         let user = format!("system:serviceaccount:{namespace}:{account}");
-        let kubeconfig = self.access.write_kubeconfig(
-            &user,
-            &token(&accounts, account, &[]).await?,
-            &namespace,
-        )?;
+        let kubeconfig = self.access.write_kubeconfig(&user, &token(&accounts, account, &[]).await?, &namespace)?;
         env.insert("KUBECONFIG".into(), kubeconfig.display().to_string());
-        if let Some(role) = accounts
-            .get(account)
-            .await?
-            .annotations()
-            .get("eks.amazonaws.com/role-arn")
-        {
+        if let Some(role) = accounts.get(account).await?.annotations().get("eks.amazonaws.com/role-arn") {
             let file = self.state.join("karpenter-web-identity-token");
             std::fs::write(&file, token(&accounts, account, &[STS_AUDIENCE]).await?)?;
             env.insert("AWS_ROLE_ARN".into(), role.clone());
-            env.insert(
-                "AWS_WEB_IDENTITY_TOKEN_FILE".into(),
-                file.display().to_string(),
-            );
+            env.insert("AWS_WEB_IDENTITY_TOKEN_FILE".into(), file.display().to_string());
         }
         Ok(env)
     }
 }
 
-async fn token(
-    accounts: &Api<ServiceAccount>,
-    account: &str,
-    audiences: &[&str],
-) -> Result<String> {
+async fn token(accounts: &Api<ServiceAccount>, account: &str, audiences: &[&str]) -> Result<String> {
     let request = json!({"spec": {"audiences": audiences, "expirationSeconds": 86_400}});
-    let answer: Value = accounts
-        .create_subresource("token", account, &PostParams::default(), &request)
-        .await?;
+    let answer: Value = accounts.create_subresource("token", account, &PostParams::default(), &request).await?;
     Ok(text(&answer["status"]["token"]).into())
 }
 
 /// The value that a kubelet would give a variable.
 fn resolve(variable: &Value, pod: &Value, container: &Value) -> Option<String> {
-    let at = |object: &Value, path: &Value| {
-        object
-            .pointer(&format!("/{}", path.as_str()?.replace('.', "/")))
-            .cloned()
-    };
+    let at = |object: &Value, path: &Value| object.pointer(&format!("/{}", path.as_str()?.replace('.', "/"))).cloned();
     let Some(source) = variable.get("valueFrom") else {
         return Some(text(&variable["value"]).into());
     };

@@ -35,41 +35,23 @@ impl Chart {
             ("Chart.yaml".to_owned(), serde_saphyr::to_string(&metadata)?),
             ("values.yaml".to_owned(), serde_saphyr::to_string(&values)?),
         ];
-        files.extend(
-            crds(version)?
-                .into_iter()
-                .map(|(name, yaml)| (format!("crds/{name}"), yaml)),
-        );
+        files.extend(crds(version)?.into_iter().map(|(name, yaml)| (format!("crds/{name}"), yaml)));
 
-        let config = Blob::new(
-            "application/vnd.cncf.helm.config.v1+json",
-            serde_json::to_vec(&metadata)?,
-        );
-        let archive = Blob::new(
-            "application/vnd.cncf.helm.chart.content.v1.tar+gzip",
-            archive(&files)?,
-        );
+        let config = Blob::new("application/vnd.cncf.helm.config.v1+json", serde_json::to_vec(&metadata)?);
+        let archive = Blob::new("application/vnd.cncf.helm.chart.content.v1.tar+gzip", archive(&files)?);
         let manifest = json!({
             "schemaVersion": 2,
             "mediaType": MANIFEST_TYPE,
             "config": config.descriptor(),
             "layers": [archive.descriptor()],
         });
-        Ok(Self {
-            manifest: Blob::new(MANIFEST_TYPE, serde_json::to_vec(&manifest)?),
-            config,
-            archive,
-        })
+        Ok(Self { manifest: Blob::new(MANIFEST_TYPE, serde_json::to_vec(&manifest)?), config, archive })
     }
 }
 
 impl Blob {
     fn new(media_type: &'static str, bytes: Vec<u8>) -> Self {
-        Self {
-            media_type,
-            digest: digest(&bytes),
-            bytes,
-        }
+        Self { media_type, digest: digest(&bytes), bytes }
     }
 
     fn descriptor(&self) -> Value {
@@ -102,19 +84,11 @@ fn upstream_crds(folder: &Path, wanted: u32) -> Result<Vec<(String, String)>> {
         .filter(|version| minor(version) <= Some(wanted))
         .map(|version| folder.join(version).join("crds"))
         .find(|path| path.is_dir())
-        .with_context(|| {
-            format!(
-                "KFS_UPSTREAM_DATA ({}) has no CRDs for 1.{wanted}",
-                folder.display()
-            )
-        })?;
+        .with_context(|| format!("KFS_UPSTREAM_DATA ({}) has no CRDs for 1.{wanted}", folder.display()))?;
     let mut files = Vec::new();
     for entry in fs::read_dir(source)? {
         let entry = entry?;
-        files.push((
-            entry.file_name().to_string_lossy().into_owned(),
-            fs::read_to_string(entry.path())?,
-        ));
+        files.push((entry.file_name().to_string_lossy().into_owned(), fs::read_to_string(entry.path())?));
     }
     files.sort();
     Ok(files)

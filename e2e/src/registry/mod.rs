@@ -15,9 +15,7 @@ use tokio::task::JoinSet;
 pub use chart::{IMAGE_REPOSITORY, crds, image_digest};
 
 /// The chart's tags. 1.15.0 plays a minor newer than any that `kfs` knows.
-pub const VERSIONS: [&str; 8] = [
-    "1.9.2", "1.10.2", "1.11.3", "1.12.2", "1.13.1", "1.14.0", "1.14.1", "1.15.0",
-];
+pub const VERSIONS: [&str; 8] = ["1.9.2", "1.10.2", "1.11.3", "1.12.2", "1.13.1", "1.14.0", "1.14.1", "1.15.0"];
 
 /// A handle on the registry, which stops when the last clone is dropped.
 #[derive(Clone)]
@@ -30,9 +28,7 @@ pub struct Registry {
 impl Registry {
     /// Listens on a free port. The charts carry the CRDs of `KFS_UPSTREAM_DATA`, if that is set.
     pub async fn start() -> Result<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0")
-            .await
-            .context("binding the registry's port")?;
+        let listener = TcpListener::bind("127.0.0.1:0").await.context("binding the registry's port")?;
         let host = listener.local_addr()?.to_string();
         let server = Arc::new(server::Server::default());
         let router = server::router(server.clone());
@@ -42,11 +38,7 @@ impl Registry {
                 tracing::error!(%error, "the registry stopped");
             }
         });
-        Ok(Self {
-            host,
-            server,
-            _task: Arc::new(task),
-        })
+        Ok(Self { host, server, _task: Arc::new(task) })
     }
 
     /// Address and port. The registry speaks plain HTTP.
@@ -80,7 +72,5 @@ impl Registry {
 }
 
 pub(crate) fn upstream_data() -> Option<PathBuf> {
-    std::env::var_os("KFS_UPSTREAM_DATA")
-        .filter(|path| !path.is_empty())
-        .map(PathBuf::from)
+    std::env::var_os("KFS_UPSTREAM_DATA").filter(|path| !path.is_empty()).map(PathBuf::from)
 }

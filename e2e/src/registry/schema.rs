@@ -62,9 +62,7 @@ impl Schema {
     }
 
     pub fn fields(self, names: &[&str], schema: Schema) -> Self {
-        names
-            .iter()
-            .fold(self, |object, name| object.field(name, schema.clone()))
+        names.iter().fold(self, |object, name| object.field(name, schema.clone()))
     }
 
     pub fn required(self, names: &[&str]) -> Self {

@@ -42,10 +42,7 @@ pub fn router(server: Arc<Server>) -> Router {
     Router::new()
         .route("/v2/", get(Json(json!({}))))
         .route(&format!("/v2/{REPOSITORY}/tags/list"), get(Json(tags)))
-        .route(
-            &format!("/v2/{REPOSITORY}/manifests/{{reference}}"),
-            get(manifest),
-        )
+        .route(&format!("/v2/{REPOSITORY}/manifests/{{reference}}"), get(manifest))
         .route(&format!("/v2/{REPOSITORY}/blobs/{{digest}}"), get(blob))
         .fallback(async || refuse(StatusCode::NOT_FOUND, "NAME_UNKNOWN", "no such repository"))
         .layer(middleware::from_fn_with_state(server.clone(), admit))
@@ -54,26 +51,14 @@ pub fn router(server: Arc<Server>) -> Router {
 
 async fn admit(server: Shared, request: Request, next: Next) -> Response {
     if server.state().down {
-        return refuse(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "UNAVAILABLE",
-            "the registry is down",
-        );
+        return refuse(StatusCode::SERVICE_UNAVAILABLE, "UNAVAILABLE", "the registry is down");
     }
     let credentials = server.state().credentials.clone();
     if let Some(credentials) = credentials {
         let expected = format!("Basic {}", BASE64_STANDARD.encode(credentials));
-        if request
-            .headers()
-            .get(header::AUTHORIZATION)
-            .is_none_or(|given| given != &expected)
-        {
+        if request.headers().get(header::AUTHORIZATION).is_none_or(|given| given != &expected) {
             let challenge = [(header::WWW_AUTHENTICATE, r#"Basic realm="sandbox""#)];
-            let refusal = refuse(
-                StatusCode::UNAUTHORIZED,
-                "UNAUTHORIZED",
-                "authentication required",
-            );
+            let refusal = refuse(StatusCode::UNAUTHORIZED, "UNAUTHORIZED", "authentication required");
             return (challenge, refusal).into_response();
         }
     }
@@ -86,24 +71,13 @@ async fn manifest(server: Shared, Path(reference): Path<String>) -> Response {
         match Chart::pack(&reference) {
             Ok(chart) => charts.insert(reference.clone(), chart),
             Err(error) => {
-                return refuse(
-                    StatusCode::INTERNAL_SERVER_ERROR,
-                    "UNKNOWN",
-                    &format!("{error:#}"),
-                );
+                return refuse(StatusCode::INTERNAL_SERVER_ERROR, "UNKNOWN", &format!("{error:#}"));
             }
         };
     }
-    match charts
-        .iter()
-        .find(|(tag, chart)| **tag == reference || chart.manifest.digest == reference)
-    {
+    match charts.iter().find(|(tag, chart)| **tag == reference || chart.manifest.digest == reference) {
         Some((_, chart)) => serve(&chart.manifest),
-        None => refuse(
-            StatusCode::NOT_FOUND,
-            "MANIFEST_UNKNOWN",
-            "no such tag or digest",
-        ),
+        None => refuse(StatusCode::NOT_FOUND, "MANIFEST_UNKNOWN", "no such tag or digest"),
     }
 }
 
@@ -122,17 +96,10 @@ async fn blob(server: Shared, method: Method, Path(digest): Path<String>) -> Res
 }
 
 fn serve(blob: &Blob) -> Response {
-    let headers = [
-        ("content-type", blob.media_type),
-        ("docker-content-digest", &blob.digest),
-    ];
+    let headers = [("content-type", blob.media_type), ("docker-content-digest", &blob.digest)];
     (headers, blob.bytes.clone()).into_response()
 }
 
 fn refuse(status: StatusCode, code: &str, message: &str) -> Response {
-    (
-        status,
-        Json(json!({"errors": [{"code": code, "message": message}]})),
-    )
-        .into_response()
+    (status, Json(json!({"errors": [{"code": code, "message": message}]}))).into_response()
 }

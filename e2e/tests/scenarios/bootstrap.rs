@@ -41,25 +41,13 @@ async fn resumes_keeps_what_it_was_given_and_cleans_up() {
 }
 
 fn bootstrap(s: &Scenario, flags: &str) -> Run {
-    s.kfs("bootstrap --cluster demo")
-        .args(flags)
-        .env("KUBECONFIG", "missing")
+    s.kfs("bootstrap --cluster demo").args(flags).env("KUBECONFIG", "missing")
 }
 
 async fn changes(s: &Scenario, flags: &str) -> Vec<String> {
-    let report: Value =
-        serde_json::from_str(&bootstrap(s, flags).args("-o json").ok().await).unwrap();
-    let line = |change: &Value| {
-        ["verb", "kind", "name"]
-            .map(|part| text(&change[part]))
-            .join(" ")
-    };
-    report["changes"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(line)
-        .collect()
+    let report: Value = serde_json::from_str(&bootstrap(s, flags).args("-o json").ok().await).unwrap();
+    let line = |change: &Value| ["verb", "kind", "name"].map(|part| text(&change[part])).join(" ");
+    report["changes"].as_array().unwrap().iter().map(line).collect()
 }
 
 fn allowing(action: &str, resource: &str) -> Value {
@@ -69,29 +57,16 @@ fn allowing(action: &str, resource: &str) -> Value {
 async fn bad_input_and_a_dry_run_change_nothing(s: &Scenario) {
     let admin = s.create_policy("admin", allowing("iam:*", "*")).await;
     let bucket = format!("arn:aws:s3:::{}", "a".repeat(4000));
-    let long = s
-        .create_policy("long", allowing("s3:ListBucket", &bucket))
-        .await;
+    let long = s.create_policy("long", allowing("s3:ListBucket", &bucket)).await;
     let [missing, any] = ["policy/missing", "role/*"].map(|name| s.aws.iam_arn(name));
     for (flags, part) in [
         (format!("--allow-policy {admin}"), "allows iam:*"),
-        (
-            format!("--allow-controller-policy {long}"),
-            "IAM allows 6144",
-        ),
+        (format!("--allow-controller-policy {long}"), "IAM allows 6144"),
         (format!("--allow-policy {missing}"), "there is no policy"),
         (format!("--allow-node-role {any}"), "no wildcard"),
-        (
-            format!("--subnet {}", s.aws.network().public.id),
-            "is public",
-        ),
+        (format!("--subnet {}", s.aws.network().public.id), "is public"),
         ("--selector kube-system".into(), "all of kube-system"),
-        (
-            ["a", "b", "c", "d", "e"]
-                .map(|name| format!("--selector {name} "))
-                .concat(),
-            "room for 4",
-        ),
+        (["a", "b", "c", "d", "e"].map(|name| format!("--selector {name} ")).concat(), "room for 4"),
         ("--tag aws:team=web".into(), "--tag[aws:team]"),
         ("--delete --selector argocd".into(), "cannot be used with"),
     ] {
@@ -103,16 +78,8 @@ async fn bad_input_and_a_dry_run_change_nothing(s: &Scenario) {
     assert!(error.contains("no EKS cluster other"), "{error}");
 
     let planned = bootstrap(s, "--dry-run").await;
-    assert!(
-        planned.stderr.contains("would create Fargate profile"),
-        "{planned:?}"
-    );
-    assert!(
-        bootstrap(s, "--output terraform")
-            .ok()
-            .await
-            .contains("aws_eks_fargate_profile")
-    );
+    assert!(planned.stderr.contains("would create Fargate profile"), "{planned:?}");
+    assert!(bootstrap(s, "--output terraform").ok().await.contains("aws_eks_fargate_profile"));
     assert_eq!(s.aws.product_writes_since(Mark::default()).len(), 0);
 }
 
@@ -120,11 +87,7 @@ async fn bad_input_and_a_dry_run_change_nothing(s: &Scenario) {
 async fn it_resumes_after_every_write(s: &Scenario) -> String {
     let planned = changes(s, "--dry-run").await;
     let second = Duration::from_secs(1);
-    s.aws.set_delays(Delays {
-        profile_create: second,
-        iam_propagation: second,
-        ..Delays::default()
-    });
+    s.aws.set_delays(Delays { profile_create: second, iam_propagation: second, ..Delays::default() });
     let mut writes = s.aws.hold_writes();
     let values = loop {
         // Dropping the command kills it, before it has had its answer.
@@ -151,30 +114,12 @@ async fn it_resumes_after_every_write(s: &Scenario) -> String {
 
 async fn it_repairs(s: &Scenario, operator: &str) {
     let before = s.aws.snapshot().await.unwrap();
-    let audience = s
-        .iam()
-        .remove_client_id_from_open_id_connect_provider()
-        .client_id(STS_AUDIENCE);
-    audience
-        .open_id_connect_provider_arn(s.aws.oidc_provider_arn())
-        .send()
-        .await
-        .unwrap();
-    s.iam()
-        .delete_role_policy()
-        .role_name(operator)
-        .policy_name("kfs")
-        .send()
-        .await
-        .unwrap();
+    let audience = s.iam().remove_client_id_from_open_id_connect_provider().client_id(STS_AUDIENCE);
+    audience.open_id_connect_provider_arn(s.aws.oidc_provider_arn()).send().await.unwrap();
+    s.iam().delete_role_policy().role_name(operator).policy_name("kfs").send().await.unwrap();
     let pods = s.aws.iam_arn(&format!("role/{operator}-pods"));
     let entry = aws_sdk_eks::Client::new(&s.aws.sdk_config()).delete_access_entry();
-    entry
-        .cluster_name("demo")
-        .principal_arn(&pods)
-        .send()
-        .await
-        .unwrap();
+    entry.cluster_name("demo").principal_arn(&pods).send().await.unwrap();
 
     assert_eq!(changes(s, "").await.len(), 3);
     let after = s.aws.snapshot().await.unwrap();
@@ -185,12 +130,8 @@ async fn it_repairs(s: &Scenario, operator: &str) {
 
 async fn a_rerun_takes_nothing_away(s: &Scenario) {
     let before = s.aws.snapshot().await.unwrap();
-    let dns = s
-        .create_policy("dns", allowing("route53:ListHostedZones", "*"))
-        .await;
-    let keys = s
-        .create_policy("keys", allowing("kms:DescribeKey", "*"))
-        .await;
+    let dns = s.create_policy("dns", allowing("route53:ListHostedZones", "*")).await;
+    let keys = s.create_policy("keys", allowing("kms:DescribeKey", "*")).await;
     let [nodes, pods] = ["role/team/nodes", "role/pods"].map(|name| s.aws.iam_arn(name));
     let chart = "oci://123456789012.dkr.ecr.us-east-1.amazonaws.com/mirror/karpenter";
     let given = [
@@ -205,23 +146,13 @@ async fn a_rerun_takes_nothing_away(s: &Scenario) {
     ];
     // One run each, which also takes the boundary past IAM's five versions.
     for (flag, value) in given {
-        assert_ne!(
-            changes(s, &format!("--allow-{flag} {value}")).await.len(),
-            0,
-            "{flag}"
-        );
+        assert_ne!(changes(s, &format!("--allow-{flag} {value}")).await.len(), 0, "{flag}");
     }
     assert_eq!(changes(s, "").await, [""; 0]);
     let summary = bootstrap(s, "").await.stderr;
-    assert_eq!(
-        summary.matches("  --allow-").count(),
-        given.len(),
-        "{summary}"
-    );
+    assert_eq!(summary.matches("  --allow-").count(), given.len(), "{summary}");
 
-    let removals = given
-        .map(|(_, value)| format!("--remove {value} "))
-        .concat();
+    let removals = given.map(|(_, value)| format!("--remove {value} ")).concat();
     bootstrap(s, &removals).ok().await;
     let after = s.aws.snapshot().await.unwrap();
     assert_eq!(after["roles"], before["roles"]);
@@ -236,16 +167,11 @@ async fn a_changed_profile_gets_a_successor_first(s: &Scenario, operator: &str) 
     let error = bootstrap(s, flags).fails().await;
     assert!(error.contains("CREATE_FAILED"), "{error}");
     let expected = [("delete", "-2"), ("create", "-2"), ("delete", "")];
-    let expected =
-        expected.map(|(verb, suffix)| format!("{verb} Fargate profile {operator}{suffix}"));
+    let expected = expected.map(|(verb, suffix)| format!("{verb} Fargate profile {operator}{suffix}"));
     assert_eq!(changes(s, flags).await, expected);
 
     let spare = &s.aws.network().spare.id;
-    changes(
-        s,
-        &format!("--remove argocd --namespace platform --subnet {spare} --tag team=web"),
-    )
-    .await;
+    changes(s, &format!("--remove argocd --namespace platform --subnet {spare} --tag team=web")).await;
     assert_eq!(changes(s, "").await, [""; 0]);
     let profiles = s.aws.snapshot().await.unwrap()["fargateProfiles"].take();
     let profile = &profiles[format!("{operator}-3")];

@@ -12,9 +12,7 @@ const CRD: &str = "karpenterfargatestacks.karpenterfargate.dev";
 async fn installs_upgrades_and_uninstalls_without_touching_a_node() {
     let s = Scenario::without_operator(Options::default()).await;
     s.kubectl("create namespace kfs-system").ok().await;
-    s.kubectl("label namespace kfs-system pod-security.kubernetes.io/enforce=restricted")
-        .ok()
-        .await;
+    s.kubectl("label namespace kfs-system pod-security.kubernetes.io/enforce=restricted").ok().await;
     s.install(Install::default()).await;
     s.stack().apply(json!({})).await.wait_ready().await;
     s.run_app(2).await;
@@ -72,10 +70,7 @@ async fn nodes_and_their_makers(s: &Scenario) -> BTreeMap<String, String> {
 
 async fn the_pod_suits_fargate(s: &Scenario) {
     let pod = &s.list("pod", "app.kubernetes.io/name=kfs").await[0];
-    assert_eq!(
-        pod["metadata"]["annotations"]["CapacityProvisioned"],
-        "0.25vCPU 0.5GB"
-    );
+    assert_eq!(pod["metadata"]["annotations"]["CapacityProvisioned"], "0.25vCPU 0.5GB");
     assert_eq!(pod["spec"]["dnsPolicy"], "Default");
     for probe in ["livenessProbe", "readinessProbe"] {
         let path = text(&pod["spec"]["containers"][0][probe]["httpGet"]["path"]);
@@ -147,10 +142,7 @@ async fn monitoring_names_what_the_operator_serves(s: &Scenario) {
     let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered).unwrap();
     let of_kind = |kind: &str| objects.iter().find(|one| one["kind"] == kind).unwrap();
     let endpoint = &of_kind("ServiceMonitor")["spec"]["endpoints"][0];
-    assert_eq!(
-        endpoint["port"],
-        of_kind("Service")["spec"]["ports"][0]["name"]
-    );
+    assert_eq!(endpoint["port"], of_kind("Service")["spec"]["ports"][0]["name"]);
     let (_, metrics) = s.operator().http_get(text(&endpoint["path"])).await;
     let rules = of_kind("PrometheusRule")["spec"].to_string();
     let names = regex::Regex::new("kfs_[a-z_]+").unwrap();
@@ -164,11 +156,7 @@ async fn monitoring_names_what_the_operator_serves(s: &Scenario) {
 async fn an_upgrade_renews_the_crd_and_adds_a_replica(s: &Scenario) {
     // What an older release left behind.
     let older = json!({"spec": {"names": {"shortNames": ["kfs", "older"]}}});
-    s.kubectl(&format!(
-        "patch crd {CRD} --type merge --field-manager helm -p {older}"
-    ))
-    .ok()
-    .await;
+    s.kubectl(&format!("patch crd {CRD} --type merge --field-manager helm -p {older}")).ok().await;
     let values = "--set replicas=2,image.tag=next,chartPullSecrets={login} --force-conflicts";
     s.helm_chart("upgrade", values).ok().await;
     let crd = s.get("crd", CRD).await;
@@ -193,8 +181,7 @@ fn carries_the_crd_and_the_version_of_the_binary() {
         let mut command = std::process::Command::new(tools::kfs().unwrap());
         String::from_utf8(command.arg(argument).output().unwrap().stdout).unwrap()
     };
-    let file =
-        |name| std::fs::read_to_string(tools::repository().join("charts/kfs").join(name)).unwrap();
+    let file = |name| std::fs::read_to_string(tools::repository().join("charts/kfs").join(name)).unwrap();
     assert!(file("crd.yaml") == kfs("crd"), "run `make crd`");
     let chart: Value = serde_saphyr::from_str(&file("Chart.yaml")).unwrap();
     for field in ["version", "appVersion"] {

@@ -14,21 +14,14 @@ const CRDS: [&str; 4] = [
 ];
 
 fn cascades() -> [DeleteParams; 3] {
-    [
-        DeleteParams::background(),
-        DeleteParams::foreground(),
-        DeleteParams::orphan(),
-    ]
+    [DeleteParams::background(), DeleteParams::foreground(), DeleteParams::orphan()]
 }
 
 /// Starts with one pool that runs nodes, after `allow-delete` has taken another with its node.
 async fn with_nodes(spec: Value) -> Scenario {
     let s = Scenario::start().await;
     s.stack()
-        .apply(merged(
-            spec,
-            &json!({"nodePools": [{"name": "default"}, {"name": "doomed"}]}),
-        ))
+        .apply(merged(spec, &json!({"nodePools": [{"name": "default"}, {"name": "doomed"}]})))
         .await
         .wait_ready()
         .await;
@@ -37,16 +30,10 @@ async fn with_nodes(spec: Value) -> Scenario {
     s.run_app_on("doomed", 1, in_pool("doomed")).await;
     let nodes = Nodes::now(&s).await;
     s.delete("deployment", "default/doomed").await;
-    s.kubectl(&format!("annotate nodepool doomed {ALLOW_DELETE}=true"))
-        .ok()
-        .await;
+    s.kubectl(&format!("annotate nodepool doomed {ALLOW_DELETE}=true")).ok().await;
     s.delete("nodepool", "doomed").await;
     nodes.wait_replaced(&s, "doomed").await;
-    s.stack()
-        .patch(json!({"nodePools": [{"name": "default"}]}))
-        .await
-        .wait_ready()
-        .await;
+    s.stack().patch(json!({"nodePools": [{"name": "default"}]})).await.wait_ready().await;
     s.wait_gone("nodepool", "doomed").await;
     s
 }
@@ -56,18 +43,12 @@ async fn remove_guard(s: &Scenario) {
     s.operator().stop().await;
     s.delete(GUARD_BINDING, "kfs-guard").await;
     let dry_run = DeleteParams::default().dry_run();
-    eventually("the guard is off", async || {
-        s.try_delete("nodepool", "default", &dry_run).await
-    })
-    .await;
+    eventually("the guard is off", async || s.try_delete("nodepool", "default", &dry_run).await).await;
 }
 
 async fn wait_for_guard(s: &Scenario) {
     let dry_run = DeleteParams::default().dry_run();
-    eventually("the guard is on", async || {
-        s.try_delete("nodepool", "default", &dry_run).await.is_err()
-    })
-    .await;
+    eventually("the guard is on", async || s.try_delete("nodepool", "default", &dry_run).await.is_err()).await;
 }
 
 #[tokio::test]
@@ -78,39 +59,22 @@ async fn the_guard_refuses_every_deletion_that_would_cost_a_node() {
         if !operator_runs {
             s.operator().stop().await;
         }
-        let targets = [
-            ("kfs", "default"),
-            ("nodepool", "default"),
-            ("ec2nodeclass", "default"),
-        ];
+        let targets = [("kfs", "default"), ("nodepool", "default"), ("ec2nodeclass", "default")];
         for (kind, name) in targets.into_iter().chain(CRDS.map(|crd| ("crd", crd))) {
             for cascade in cascades() {
                 let refusal = s.try_delete(kind, name, &cascade).await.expect_err(name);
-                assert!(
-                    refusal.contains(&format!("{name} {ALLOW_DELETE}=true")),
-                    "{refusal}"
-                );
+                assert!(refusal.contains(&format!("{name} {ALLOW_DELETE}=true")), "{refusal}");
             }
         }
         for collection in [
             "karpenter.sh/v1/nodepools",
             "apiextensions.k8s.io/v1/customresourcedefinitions?fieldSelector=metadata.name=nodeclaims.karpenter.sh",
         ] {
-            assert!(
-                s.kubectl(&format!("delete --raw /apis/{collection}"))
-                    .fails()
-                    .await
-                    .contains("kfs-guard")
-            );
+            assert!(s.kubectl(&format!("delete --raw /apis/{collection}")).fails().await.contains("kfs-guard"));
         }
         for kind in ["nodepool", "ec2nodeclass"] {
             let unlabel = json!({"metadata": {"labels": {STACK_LABEL: null}}});
-            assert!(
-                s.try_patch(kind, "default", unlabel)
-                    .await
-                    .unwrap_err()
-                    .contains("removing the label")
-            );
+            assert!(s.try_patch(kind, "default", unlabel).await.unwrap_err().contains("removing the label"));
         }
 
         // The namespace needs no guard: the nodes outlive Karpenter, which is then put back.
@@ -120,30 +84,21 @@ async fn the_guard_refuses_every_deletion_that_would_cost_a_node() {
             s.wait_gone("namespace", "karpenter").await;
             s.operator().start().await;
         }
-        s.wait_for("namespace", "karpenter", |namespace| {
-            namespace["metadata"]["uid"] != uid
-        })
-        .await;
+        s.wait_for("namespace", "karpenter", |namespace| namespace["metadata"]["uid"] != uid).await;
         s.wait_rolled_out(KARPENTER).await;
         wait_settled(&s, "default").await;
-        nodes
-            .assert_same(&s, "refused deletions and a deleted namespace")
-            .await;
+        nodes.assert_same(&s, "refused deletions and a deleted namespace").await;
     }
 
     // Past a missing guard, the stack's own finalizer asks for the yes.
     remove_guard(&s).await;
-    s.try_delete("kfs", "default", &DeleteParams::foreground())
-        .await
-        .unwrap();
+    s.try_delete("kfs", "default", &DeleteParams::foreground()).await.unwrap();
     s.operator().start().await;
     s.stack().wait_stalled("Delete would drain 2 nodes").await;
     s.stack().reconcile().await;
     s.stack().patch(json!({"deletionPolicy": "Retain"})).await;
     s.wait_gone("kfs", "default").await;
-    nodes
-        .assert_same(&s, "a deletion that was never allowed")
-        .await;
+    nodes.assert_same(&s, "a deletion that was never allowed").await;
 }
 
 #[tokio::test]
@@ -152,15 +107,9 @@ async fn a_pool_deleted_past_the_guard_is_rescued() {
     let nodes = Nodes::now(&s).await;
     let rescued = async |what: &str, before: Value| {
         s.operator().start().await;
-        let pool = s
-            .wait_for("nodepool", "default", |pool| {
-                pool["metadata"]["uid"] != before["metadata"]["uid"]
-            })
-            .await;
+        let pool = s.wait_for("nodepool", "default", |pool| pool["metadata"]["uid"] != before["metadata"]["uid"]).await;
         eventually("the claims have their new owner", async || {
-            let owned = |claim: &Value| {
-                claim["metadata"]["ownerReferences"][0]["uid"] == pool["metadata"]["uid"]
-            };
+            let owned = |claim: &Value| claim["metadata"]["ownerReferences"][0]["uid"] == pool["metadata"]["uid"];
             s.list("nodeclaim", "").await.iter().all(owned)
         })
         .await;
@@ -179,10 +128,7 @@ async fn a_pool_deleted_past_the_guard_is_rescued() {
         remove_guard(&s).await;
         let before = s.get("nodepool", "default").await;
         s.try_delete(kind, name, &cascade).await.unwrap();
-        s.wait_for("nodepool", "default", |pool| {
-            pool["metadata"]["deletionTimestamp"].is_string()
-        })
-        .await;
+        s.wait_for("nodepool", "default", |pool| pool["metadata"]["deletionTimestamp"].is_string()).await;
         rescued(&format!("deleting {kind} {name}"), before).await;
     }
 
@@ -195,11 +141,7 @@ async fn a_pool_deleted_past_the_guard_is_rescued() {
     rescued("deleting a retiring pool", before).await;
 
     // A deleted class costs no node either, but cannot be brought back while they run.
-    s.stack()
-        .patch(json!({"nodePools": [{"name": "default"}]}))
-        .await
-        .wait_ready()
-        .await;
+    s.stack().patch(json!({"nodePools": [{"name": "default"}]})).await.wait_ready().await;
     remove_guard(&s).await;
     s.delete("ec2nodeclass", "default").await;
     s.operator().start().await;
@@ -216,11 +158,7 @@ async fn a_retained_or_renamed_stack_leaves_everything_running_and_is_picked_up_
     let id = wait_held(&s, "default", "NodePoolDrifted").await;
     let (nodes, mark) = (Nodes::now(&s).await, s.aws.mark());
     let pods = async || {
-        s.list("pod", KARPENTER_PODS)
-            .await
-            .iter()
-            .map(|pod| pod["metadata"]["uid"].clone())
-            .collect::<Vec<_>>()
+        s.list("pod", KARPENTER_PODS).await.iter().map(|pod| pod["metadata"]["uid"].clone()).collect::<Vec<_>>()
     };
     let karpenter_pods = pods().await;
 
@@ -240,10 +178,7 @@ async fn a_retained_or_renamed_stack_leaves_everything_running_and_is_picked_up_
             }
             s.wait_gone("kfs", "default").await;
             let pool = s.get("nodepool", "default").await;
-            assert!(
-                pool["metadata"]["finalizers"].is_null()
-                    && pool["metadata"]["labels"][STACK_LABEL] == "default"
-            );
+            assert!(pool["metadata"]["finalizers"].is_null() && pool["metadata"]["labels"][STACK_LABEL] == "default");
             assert!(is_held(&s, "default").await);
             assert_eq!(s.find(GUARD_BINDING, "kfs-guard").await, None);
 
@@ -255,27 +190,12 @@ async fn a_retained_or_renamed_stack_leaves_everything_running_and_is_picked_up_
     assert!(s.aws.product_writes_since(mark).is_empty());
 
     let renamed = s.stack_named("renamed");
-    renamed
-        .apply(spec)
-        .await
-        .wait_stalled("stack default already manages")
-        .await;
+    renamed.apply(spec).await.wait_stalled("stack default already manages").await;
     s.delete("kfs", "default").await;
     let status = renamed.wait_ready().await;
-    assert_eq!(
-        s.get("nodepool", "default").await["metadata"]["labels"][STACK_LABEL],
-        "renamed"
-    );
-    assert_eq!(
-        account(&s).await["roles"][name_in(&status["aws"]["nodeRoleArn"])]["tags"][STACK_LABEL],
-        "renamed"
-    );
-    assert!(
-        s.aws
-            .product_writes_since(mark)
-            .iter()
-            .all(|call| call.action.starts_with("Tag"))
-    );
+    assert_eq!(s.get("nodepool", "default").await["metadata"]["labels"][STACK_LABEL], "renamed");
+    assert_eq!(account(&s).await["roles"][name_in(&status["aws"]["nodeRoleArn"])]["tags"][STACK_LABEL], "renamed");
+    assert!(s.aws.product_writes_since(mark).iter().all(|call| call.action.starts_with("Tag")));
     assert_eq!(text(&rollout_in(&status, "default")["id"]), id);
     assert_eq!(pods().await, karpenter_pods);
     nodes.assert_same(&s, "a rename").await;
@@ -286,11 +206,7 @@ async fn teardown_reports_what_it_waits_for_survives_restarts_and_leaves_nothing
     let s = Scenario::start().await;
     let before = account(&s).await;
     let stack = s.stack();
-    stack
-        .apply(json!({"deletionPolicy": "Delete"}))
-        .await
-        .wait_ready()
-        .await;
+    stack.apply(json!({"deletionPolicy": "Delete"})).await.wait_ready().await;
     s.run_app(2).await;
     pin_app(&s, "app").await;
     let theirs = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "metadata": {"name": "theirs"}, "spec": {
@@ -302,23 +218,12 @@ async fn teardown_reports_what_it_waits_for_survives_restarts_and_leaves_nothing
 
     stack.annotate(ALLOW_DELETE, "true").await;
     s.delete("kfs", "default").await;
-    stack
-        .wait_stalled("pools that the stack does not manage still need Karpenter: theirs")
-        .await;
-    nodes
-        .assert_same(&s, "a teardown under another's pool")
-        .await;
+    stack.wait_stalled("pools that the stack does not manage still need Karpenter: theirs").await;
+    nodes.assert_same(&s, "a teardown under another's pool").await;
     s.delete("nodepool", "theirs").await;
 
     // While a node is left, Karpenter, its IAM and DNS stay, and are even repaired.
-    stack
-        .wait_condition(
-            "Ready",
-            "False",
-            "DrainingNodes",
-            "PodDisruptionBudget default/app blocks",
-        )
-        .await;
+    stack.wait_condition("Ready", "False", "DrainingNodes", "PodDisruptionBudget default/app blocks").await;
     s.operator().kill();
     s.delete("deployment", KARPENTER).await;
     s.operator().start().await;
@@ -340,23 +245,11 @@ async fn teardown_reports_what_it_waits_for_survives_restarts_and_leaves_nothing
 
     eventually("the account is as it was", async || {
         let now = account(&s).await;
-        if now == before {
-            Ok(())
-        } else {
-            Err(json!(json_patch::diff(&before, &now)))
-        }
+        if now == before { Ok(()) } else { Err(json!(json_patch::diff(&before, &now))) }
     })
     .await;
     let kinds = "nodepools,ec2nodeclasses,deployments,services,serviceaccounts,pdb,roles,rolebindings,clusterroles,clusterrolebindings,\
                  configmaps,validatingadmissionpolicies,validatingadmissionpolicybindings";
-    assert_eq!(
-        s.kubectl(&format!("get {kinds} -A -l {STACK_LABEL} -o name"))
-            .ok()
-            .await,
-        ""
-    );
-    assert_eq!(
-        s.find("lease", "karpenter/karpenter-leader-election").await,
-        None
-    );
+    assert_eq!(s.kubectl(&format!("get {kinds} -A -l {STACK_LABEL} -o name")).ok().await, "");
+    assert_eq!(s.find("lease", "karpenter/karpenter-leader-election").await, None);
 }

@@ -17,17 +17,9 @@ const FOREIGN_KINDS: [(&str, &str, &str); 3] = [
 async fn every_example_is_accepted() {
     let s = Scenario::start().await;
     install_foreign_kinds(&s).await;
-    let dry_run =
-        || s.kubectl("apply --server-side --dry-run=server --validate=strict --output name");
+    let dry_run = || s.kubectl("apply --server-side --dry-run=server --validate=strict --output name");
     let misspelt = s.stack().manifest(json!({"subnetIDs": []}));
-    assert!(
-        dry_run()
-            .arg("-f-")
-            .stdin(misspelt.to_string())
-            .fails()
-            .await
-            .contains("subnetIDs")
-    );
+    assert!(dry_run().arg("-f-").stdin(misspelt.to_string()).fails().await.contains("subnetIDs"));
 
     let (mut command, mut count) = (dry_run(), 0);
     for file in yaml_files(&examples()) {
@@ -41,47 +33,26 @@ async fn every_example_is_accepted() {
     assert_eq!(command.ok().await.lines().count(), count);
 
     // The specs of pools and classes pass through a dry run of the stack unchecked.
-    s.kubectl("apply -f")
-        .arg(examples().join("production.yaml"))
-        .ok()
-        .await;
+    s.kubectl("apply -f").arg(examples().join("production.yaml")).ok().await;
     assert_eq!(s.stack().wait_ready().await["pools"], 4);
-    s.kubectl("apply -f")
-        .arg(examples().join("load-balancer-controller/app.yaml"))
-        .ok()
-        .await;
+    s.kubectl("apply -f").arg(examples().join("load-balancer-controller/app.yaml")).ok().await;
     s.wait_rolled_out("default/sample-web").await;
-    assert_eq!(
-        s.claims_by_pool().await.into_keys().collect::<Vec<_>>(),
-        ["general"]
-    );
+    assert_eq!(s.claims_by_pool().await.into_keys().collect::<Vec<_>>(), ["general"]);
 }
 
 fn values_suit_fargate_and_their_stack(file: &Path) {
     let values = &documents(file)[0];
     let resources = &values["resources"];
-    assert!(
-        resources["requests"].is_object() && resources["requests"] == resources["limits"],
-        "{}",
-        file.display()
-    );
-    let workload =
-        &documents(&file.with_file_name("stack.yaml"))[0]["spec"]["fargate"]["workloads"][0];
-    let expected = workload
-        .get("serviceAccount")
-        .map(|account| json!({"create": false, "name": text(&account["name"])}));
-    assert_eq!(
-        values.get("serviceAccount"),
-        expected.as_ref(),
-        "{}",
-        file.display()
-    );
+    assert!(resources["requests"].is_object() && resources["requests"] == resources["limits"], "{}", file.display());
+    let workload = &documents(&file.with_file_name("stack.yaml"))[0]["spec"]["fargate"]["workloads"][0];
+    let expected =
+        workload.get("serviceAccount").map(|account| json!({"create": false, "name": text(&account["name"])}));
+    assert_eq!(values.get("serviceAccount"), expected.as_ref(), "{}", file.display());
 }
 
 async fn install_foreign_kinds(s: &Scenario) {
     for namespace in ["argocd", "flux-system"] {
-        s.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}))
-            .await;
+        s.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})).await;
     }
     for (group, version, kind) in FOREIGN_KINDS {
         let plural = format!("{}s", kind.to_lowercase());
@@ -100,10 +71,7 @@ async fn install_foreign_kinds(s: &Scenario) {
             },
         }))
         .await;
-        s.wait_for("crd", &name, |crd| {
-            condition(crd, "Established")["status"] == "True"
-        })
-        .await;
+        s.wait_for("crd", &name, |crd| condition(crd, "Established")["status"] == "True").await;
     }
 }
 
@@ -112,22 +80,9 @@ fn examples() -> PathBuf {
 }
 
 fn yaml_files(folder: &Path) -> Vec<PathBuf> {
-    let paths = std::fs::read_dir(folder)
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let files = paths.flat_map(|path| {
-        if path.is_dir() {
-            yaml_files(&path)
-        } else {
-            vec![path]
-        }
-    });
-    files
-        .filter(|file| {
-            file.extension()
-                .is_some_and(|extension| extension == "yaml")
-        })
-        .collect()
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let files = paths.flat_map(|path| if path.is_dir() { yaml_files(&path) } else { vec![path] });
+    files.filter(|file| file.extension().is_some_and(|extension| extension == "yaml")).collect()
 }
 
 fn documents(file: &Path) -> Vec<Value> {

@@ -24,14 +24,7 @@ async fn an_edit_to_any_field_that_causes_drift_is_held() {
         "nodePools": [{"name": "default", "capacityTypes": ["reserved"]}],
     });
     // This shows that Karpenter would replace the nodes if it were let.
-    s.stack()
-        .apply(merged(
-            base.clone(),
-            &json!({"nodePools": [pool("default", "0")]}),
-        ))
-        .await
-        .wait_ready()
-        .await;
+    s.stack().apply(merged(base.clone(), &json!({"nodePools": [pool("default", "0")]}))).await.wait_ready().await;
     s.run_app(2).await;
     let first = Nodes::now(&s).await;
     s.stack().apply(base.clone()).await;
@@ -41,13 +34,7 @@ async fn an_edit_to_any_field_that_causes_drift_is_held() {
     let nodes = Nodes::now(&s).await;
     let uid = s.get("nodepool", "default").await["metadata"]["uid"].take();
 
-    let template = |part: Value| {
-        (
-            "/nodePools/0",
-            json!({"spec": {"template": part}}),
-            "NodePoolDrifted",
-        )
-    };
+    let template = |part: Value| ("/nodePools/0", json!({"spec": {"template": part}}), "NodePoolDrifted");
     let class = |spec: Value, cause| ("/nodeClasses/0", json!({"spec": spec}), cause);
     let hashed = |spec: Value| class(spec, "NodeClassDrift");
     let taints = json!([{"key": "a", "effect": "PreferNoSchedule"}]);
@@ -58,65 +45,35 @@ async fn an_edit_to_any_field_that_causes_drift_is_held() {
         template(json!({"spec": {"startupTaints": taints}})),
         template(json!({"spec": {"expireAfter": "24h"}})),
         template(json!({"spec": {"terminationGracePeriod": "1h"}})),
-        (
-            "/nodePools/0",
-            json!({"nodeClass": "twin"}),
-            "NodePoolDrifted",
-        ),
-        (
-            "/nodePools/0",
-            json!({"architectures": ["arm64"]}),
-            "RequirementsDrifted",
-        ),
+        ("/nodePools/0", json!({"nodeClass": "twin"}), "NodePoolDrifted"),
+        ("/nodePools/0", json!({"architectures": ["arm64"]}), "RequirementsDrifted"),
         hashed(json!({"userData": "[settings]"})),
         hashed(json!({"instanceProfile": "theirs"})),
         hashed(json!({"tags": {"a": "b"}})),
         hashed(json!({"kubelet": {"maxPods": 50}})),
-        hashed(
-            json!({"blockDeviceMappings": [{"deviceName": "/dev/xvda", "ebs": {"volumeSize": "50Gi"}}]}),
-        ),
+        hashed(json!({"blockDeviceMappings": [{"deviceName": "/dev/xvda", "ebs": {"volumeSize": "50Gi"}}]})),
         hashed(json!({"instanceStorePolicy": "RAID0"})),
         hashed(json!({"metadataOptions": {"httpPutResponseHopLimit": 2}})),
         hashed(json!({"detailedMonitoring": false})),
         hashed(json!({"associatePublicIPAddress": false})),
         hashed(json!({"context": "reserved"})),
-        hashed(
-            json!({"networkInterfaces": [{"networkCardIndex": 0, "deviceIndex": 0, "interfaceType": "interface"}]}),
-        ),
+        hashed(json!({"networkInterfaces": [{"networkCardIndex": 0, "deviceIndex": 0, "interfaceType": "interface"}]})),
         hashed(json!({"connectionTracking": {"tcpEstablishedTimeout": 600}})),
         hashed(json!({"cpuOptions": {"nestedVirtualization": "enabled"}})),
         hashed(json!({"placementGroupSelector": {"name": "near"}})),
-        hashed(
-            json!({"amiFamily": "Custom", "amiSelectorTerms": [{"alias": "bottlerocket@latest"}]}),
-        ),
-        (
-            "/nodeClasses/0",
-            json!({"ami": "bottlerocket@v1.20.4"}),
-            "AMIDrift",
-        ),
-        class(
-            json!({"subnetSelectorTerms": [{"id": network.spare.id}]}),
-            "SubnetDrift",
-        ),
+        hashed(json!({"amiFamily": "Custom", "amiSelectorTerms": [{"alias": "bottlerocket@latest"}]})),
+        ("/nodeClasses/0", json!({"ami": "bottlerocket@v1.20.4"}), "AMIDrift"),
+        class(json!({"subnetSelectorTerms": [{"id": network.spare.id}]}), "SubnetDrift"),
         class(
             json!({"securityGroupSelectorTerms": [{"id": network.cluster_security_group_id}, {"id": group.group_id}]}),
             "SecurityGroupDrift",
         ),
-        class(
-            json!({"capacityReservationSelectorTerms": [{"id": "cr-0456"}]}),
-            "CapacityReservationDrift",
-        ),
+        class(json!({"capacityReservationSelectorTerms": [{"id": "cr-0456"}]}), "CapacityReservationDrift"),
     ];
     let wait_drift = async |reason: Value| {
-        eventually(
-            &format!("Karpenter's drift reason is {reason}"),
-            async || {
-                s.list("nodeclaim", "")
-                    .await
-                    .iter()
-                    .all(|claim| condition(claim, "Drifted")["reason"] == reason)
-            },
-        )
+        eventually(&format!("Karpenter's drift reason is {reason}"), async || {
+            s.list("nodeclaim", "").await.iter().all(|claim| condition(claim, "Drifted")["reason"] == reason)
+        })
         .await;
     };
     for (pointer, patch, cause) in edits {
@@ -132,39 +89,20 @@ async fn an_edit_to_any_field_that_causes_drift_is_held() {
 
     s.karpenter.publish_ami();
     wait_held(&s, "default", "AMIDrift").await;
-    let pending = s
-        .stack()
-        .wait_condition("RolloutPending", "True", "AwaitingApproval", "2 node(s)")
-        .await;
+    let pending = s.stack().wait_condition("RolloutPending", "True", "AwaitingApproval", "2 node(s)").await;
     assert!(text(&pending["message"]).contains("kfs approve"));
     nodes.assert_same(&s, "a new AMI").await;
-    assert_eq!(
-        s.get("nodepool", "default").await["metadata"]["uid"],
-        uid,
-        "every edit was made in place"
-    );
+    assert_eq!(s.get("nodepool", "default").await["metadata"]["uid"], uid, "every edit was made in place");
 }
 
 #[tokio::test]
 async fn an_approval_rolls_one_pool_once() {
     let s = Scenario::start().await;
     let stack = s.stack();
-    let budgeted = |edition| {
-        merged(
-            pool("a", edition),
-            &json!({"spec": {"disruption": {"budgets": [{"nodes": "1"}]}}}),
-        )
-    };
-    let edit = async |edition| {
-        _ = stack
-            .patch(json!({"nodePools": [budgeted(edition), pool("b", edition)]}))
-            .await
-    };
-    stack
-        .apply(json!({"nodePools": [budgeted("1"), pool("b", "1")]}))
-        .await
-        .wait_ready()
-        .await;
+    let budgeted =
+        |edition| merged(pool("a", edition), &json!({"spec": {"disruption": {"budgets": [{"nodes": "1"}]}}}));
+    let edit = async |edition| _ = stack.patch(json!({"nodePools": [budgeted(edition), pool("b", edition)]})).await;
+    stack.apply(json!({"nodePools": [budgeted("1"), pool("b", "1")]})).await.wait_ready().await;
     s.run_app_on("a", 3, in_pool("a")).await;
     s.run_app_on("b", 1, in_pool("b")).await;
     let first = Nodes::now(&s).await;
@@ -174,11 +112,7 @@ async fn an_approval_rolls_one_pool_once() {
     assert_ne!(wait_held(&s, "b", "NodePoolDrifted").await, id);
     let approved = s.kfs("approve").arg(&id).await;
     assert_eq!(
-        (
-            approved.code,
-            approved.stdout.trim(),
-            approved.stderr.as_str()
-        ),
+        (approved.code, approved.stdout.trim(), approved.stderr.as_str()),
         (0, &*format!("approved {id}: 3 node(s) of pool a"), "")
     );
     first.wait_replaced(&s, "a").await;
@@ -199,24 +133,15 @@ async fn an_approval_rolls_one_pool_once() {
     edit("2").await;
     let again = wait_held(&s, "a", "AMIDrift").await;
     assert_eq!(stack.get().await["spec"]["approvals"], json!([id]));
-    nodes
-        .assert_same(&s, "later drift, a second edit and a revert")
-        .await;
+    nodes.assert_same(&s, "later drift, a second edit and a revert").await;
 
     // A PDB keeps each of the next rollouts open while something happens to it.
     pin_app(&s, "a").await;
     let lifted = async |id: &str| {
         approve(&s, id).await;
-        let status = wait_fresh(&s, "Karpenter is blocked", |status| {
-            rollout_in(status, "a")["state"] == "Blocked"
-        })
-        .await;
-        assert!(
-            text(&rollout_in(&status, "a")["message"])
-                .to_lowercase()
-                .contains("pdb"),
-            "{status}"
-        );
+        let status =
+            wait_fresh(&s, "Karpenter is blocked", |status| rollout_in(status, "a")["state"] == "Blocked").await;
+        assert!(text(&rollout_in(&status, "a")["message"]).to_lowercase().contains("pdb"), "{status}");
         assert!(!is_held(&s, "a").await);
     };
     lifted(&again).await;
@@ -224,39 +149,25 @@ async fn an_approval_rolls_one_pool_once() {
     let id = wait_held(&s, "a", "AMIDrift").await;
     lifted(&id).await;
     stack.patch(json!({"suspend": true})).await;
-    eventually("suspending returns the hold", async || {
-        is_held(&s, "a").await
-    })
-    .await;
+    eventually("suspending returns the hold", async || is_held(&s, "a").await).await;
     stack.patch(json!({"suspend": false})).await;
     lifted(&wait_held(&s, "a", "AMIDrift").await).await;
 
     // The hold must be back before the class changes under the open rollout.
     let mark = s.audit.mark();
-    stack
-        .patch(json!({"nodeClasses": [{"name": "default", "spec": {"tags": {"a": "b"}}}]}))
-        .await;
+    stack.patch(json!({"nodeClasses": [{"name": "default", "spec": {"tags": {"a": "b"}}}]})).await;
     wait_held(&s, "a", "NodeClassDrift").await;
     let writes = s.audit.writes_since(mark, s.operator().user()).unwrap();
-    let first_of = |resource: &str| {
-        writes
-            .iter()
-            .position(|write| write.resource == resource && write.code < 300)
-            .unwrap()
-    };
+    let first_of =
+        |resource: &str| writes.iter().position(|write| write.resource == resource && write.code < 300).unwrap();
     assert!(first_of("nodepools") < first_of("ec2nodeclasses"));
     s.delete("poddisruptionbudget", "default/a").await;
     stack.reconcile().await;
     nodes.assert_same(&s, "rollouts that were called off").await;
 
-    s.kubectl("label kfs default kustomize.toolkit.fluxcd.io/name=infra")
-        .ok()
-        .await;
+    s.kubectl("label kfs default kustomize.toolkit.fluxcd.io/name=infra").ok().await;
     let warned = s.kfs("approve gone-0123abcd").await.stderr;
-    assert!(
-        warned.contains("Flux manages this stack") && warned.contains("no rollout with this id"),
-        "{warned}"
-    );
+    assert!(warned.contains("Flux manages this stack") && warned.contains("no rollout with this id"), "{warned}");
     assert!(s.kfs("approve yes").fails().await.contains("8 hex digits"));
 
     // Automatic is upstream's behaviour.
@@ -270,16 +181,9 @@ async fn an_approval_rolls_one_pool_once() {
 async fn an_old_node_role_and_an_old_class_stay_for_as_long_as_their_nodes() {
     let s = Scenario::without_operator(Options::default()).await;
     let theirs = foreign_role(&s, "their-nodes", "ec2.amazonaws.com").await;
-    s.install(Install {
-        bootstrap_flags: format!("--allow-node-role {theirs}"),
-        ..Install::default()
-    })
-    .await;
+    s.install(Install { bootstrap_flags: format!("--allow-node-role {theirs}"), ..Install::default() }).await;
     let status = s.stack().apply(json!({})).await.wait_ready().await;
-    let (ours, controller) = (
-        &status["aws"]["nodeRoleArn"],
-        name_in(&status["aws"]["controllerRoleArn"]),
-    );
+    let (ours, controller) = (&status["aws"]["nodeRoleArn"], name_in(&status["aws"]["controllerRoleArn"]));
     s.run_app(1).await;
     let nodes = Nodes::now(&s).await;
     let supplied = account(&s).await["roles"]["their-nodes"].take();
@@ -296,20 +200,15 @@ async fn an_old_node_role_and_an_old_class_stay_for_as_long_as_their_nodes() {
     }
     eventually("the mistake is forgotten", async || !account(&s).await.to_string().contains("misspelt")).await;
 
-    s.stack()
-        .patch(json!({"iam": {"nodeRoleArn": theirs}}))
-        .await;
+    s.stack().patch(json!({"iam": {"nodeRoleArn": theirs}})).await;
     let id = wait_held(&s, "default", "NodeClassDrift").await;
     nodes.assert_same(&s, "a new node role").await;
     assert!(
         s.aws.is_node_role_authorized(text(ours)).await.unwrap()
             && s.aws.is_node_role_authorized(&theirs).await.unwrap()
     );
-    let may_pass = async |role: &str| {
-        account(&s).await["roles"][controller]["inlinePolicies"]
-            .to_string()
-            .contains(role)
-    };
+    let may_pass =
+        async |role: &str| account(&s).await["roles"][controller]["inlinePolicies"].to_string().contains(role);
     assert!(may_pass(text(ours)).await && may_pass(&theirs).await);
 
     approve(&s, &id).await;
@@ -321,15 +220,15 @@ async fn an_old_node_role_and_an_old_class_stay_for_as_long_as_their_nodes() {
             && !may_pass(text(ours)).await
     })
     .await;
-    assert_eq!(
-        account(&s).await["roles"]["their-nodes"],
-        supplied,
-        "a supplied role is never written to"
-    );
+    assert_eq!(account(&s).await["roles"]["their-nodes"], supplied, "a supplied role is never written to");
     wait_settled(&s, "default").await;
 
     let nodes = Nodes::now(&s).await;
-    s.stack().patch(json!({"nodeClasses": [{"name": "renamed"}], "nodePools": [{"name": "default", "nodeClass": "renamed"}]})).await;
+    s.stack()
+        .patch(
+            json!({"nodeClasses": [{"name": "renamed"}], "nodePools": [{"name": "default", "nodeClass": "renamed"}]}),
+        )
+        .await;
     let id = wait_held(&s, "default", "NodePoolDrifted").await;
     nodes.assert_same(&s, "a renamed class").await;
     assert!(s.get("ec2nodeclass", "default").await["metadata"]["deletionTimestamp"].is_null());

@@ -12,18 +12,9 @@ const STACK_LABEL: &str = "karpenterfargate.dev/stack";
 
 #[tokio::test]
 async fn moves_a_helm_release_off_its_node_group_beside_auto_mode() {
-    let aws = aws::Options {
-        auto_mode: true,
-        ..aws::Options::default()
-    };
-    let s = Scenario::without_operator(Options {
-        aws,
-        ..Options::default()
-    })
-    .await;
-    let installed = s
-        .install_helm_karpenter(HelmKarpenter::on(Host::NodeGroup))
-        .await;
+    let aws = aws::Options { auto_mode: true, ..aws::Options::default() };
+    let s = Scenario::without_operator(Options { aws, ..Options::default() }).await;
+    let installed = s.install_helm_karpenter(HelmKarpenter::on(Host::NodeGroup)).await;
     let auto_class = json!({"group": "eks.amazonaws.com", "kind": "NodeClass", "name": "default"});
     let auto_pool = s.apply(pool("system", auto_class)).await;
     let earlier = json!({
@@ -31,197 +22,92 @@ async fn moves_a_helm_release_off_its_node_group_beside_auto_mode() {
         "spec": {"weight": 7},
     });
     s.patch("nodepool", "default", earlier).await;
-    s.run_app_on("app", 2, json!({"karpenter.sh/nodepool": "default"}))
-        .await;
+    s.run_app_on("app", 2, json!({"karpenter.sh/nodepool": "default"})).await;
     let (nodes, hashes_before) = (s.claims_by_pool().await, hashes(&s).await);
     let shared_crd = s.get("crd", "nodepools.karpenter.sh").await;
 
-    s.kubectl("set env -n karpenter deployment/karpenter LEADER_ELECTION_NAME=other")
-        .ok()
-        .await;
+    s.kubectl("set env -n karpenter deployment/karpenter LEADER_ELECTION_NAME=other").ok().await;
     assert!(s.kfs("import").fails().await.contains("would both lead"));
     let hand_written = s.stack().manifest(json!({"adopt": true})).to_string();
-    assert!(
-        s.kfs("plan -f -")
-            .stdin(hand_written)
-            .fails()
-            .await
-            .contains("would both lead")
-    );
-    s.kubectl("set env -n karpenter deployment/karpenter LEADER_ELECTION_NAME- NOTE=$$5")
-        .ok()
-        .await;
+    assert!(s.kfs("plan -f -").stdin(hand_written).fails().await.contains("would both lead"));
+    s.kubectl("set env -n karpenter deployment/karpenter LEADER_ELECTION_NAME- NOTE=$$5").ok().await;
     let deployment = s.wait_rolled_out(DEPLOYMENT).await;
 
     let (audit, calls) = (s.audit.mark(), s.aws.mark());
     let import = s.kfs("import").await;
     assert_eq!(import.code, 0, "{}", import.stderr);
     let plan = s.kfs("plan -f -").stdin(import.stdout.clone()).await;
-    assert!(
-        plan.code == 2 && plan.stdout.contains("adopt NodePool default"),
-        "{}{}",
-        plan.stdout,
-        plan.stderr
-    );
+    assert!(plan.code == 2 && plan.stdout.contains("adopt NodePool default"), "{}{}", plan.stdout, plan.stderr);
     assert_eq!(s.audit.writes_since(audit, ADMIN).unwrap(), []);
     assert!(s.aws.product_writes_since(calls).is_empty());
 
     // The notes are followed to the letter.
     let step = |start: &str| {
-        assert!(
-            import.stdout.contains(start),
-            "the comments lack {start}:\n{}",
-            import.stdout
-        );
+        assert!(import.stdout.contains(start), "the comments lack {start}:\n{}", import.stdout);
         let rest = import.stderr.split_once(start).unwrap().1;
-        rest.lines()
-            .next()
-            .unwrap()
-            .split("  #")
-            .next()
-            .unwrap()
-            .to_owned()
+        rest.lines().next().unwrap().split("  #").next().unwrap().to_owned()
     };
-    s.install(Install {
-        bootstrap_flags: step("kfs bootstrap --cluster demo"),
-        ..Install::default()
-    })
-    .await;
+    s.install(Install { bootstrap_flags: step("kfs bootstrap --cluster demo"), ..Install::default() }).await;
     assert_eq!(step("Argo CD: "), "argocd app delete nodes --cascade=false");
     s.kubectl(&step("Helm: kubectl ")).ok().await;
     assert_eq!(s.helm("list -n karpenter -q").ok().await, "");
-    s.kubectl("apply -f -")
-        .stdin(import.stdout.clone())
-        .ok()
-        .await;
+    s.kubectl("apply -f -").stdin(import.stdout.clone()).ok().await;
     let stack = eventually("the stack is Ready", async || {
         let pods = s.list("pod", PODS).await;
-        assert!(
-            pods.iter()
-                .any(|pod| condition(pod, "Ready")["status"] == "True"),
-            "no Karpenter is ready"
-        );
-        let on_fargate = pods
-            .iter()
-            .all(|pod| pod["spec"]["schedulerName"] == SCHEDULER);
-        Some(s.stack().get().await)
-            .filter(|stack| on_fargate && condition(stack, "Ready")["status"] == "True")
+        assert!(pods.iter().any(|pod| condition(pod, "Ready")["status"] == "True"), "no Karpenter is ready");
+        let on_fargate = pods.iter().all(|pod| pod["spec"]["schedulerName"] == SCHEDULER);
+        Some(s.stack().get().await).filter(|stack| on_fargate && condition(stack, "Ready")["status"] == "True")
     })
     .await;
 
-    assert_eq!(
-        (s.claims_by_pool().await, hashes(&s).await),
-        (nodes, hashes_before)
-    );
-    assert_eq!(
-        s.stack().reconcile().await["nodePools"],
-        json!([{"name": "default", "nodes": 2, "drifted": 0}])
-    );
+    assert_eq!((s.claims_by_pool().await, hashes(&s).await), (nodes, hashes_before));
+    assert_eq!(s.stack().reconcile().await["nodePools"], json!([{"name": "default", "nodes": 2, "drifted": 0}]));
     let aws = &stack["status"]["aws"];
-    assert_eq!(
-        aws["controllerRoleArn"],
-        s.aws
-            .iam_arn(&format!("role/{}", installed.controller_role))
-    );
-    assert_eq!(
-        aws["nodeRoleArn"],
-        s.aws.iam_arn(&format!("role/{}", installed.node_role))
-    );
+    assert_eq!(aws["controllerRoleArn"], s.aws.iam_arn(&format!("role/{}", installed.controller_role)));
+    assert_eq!(aws["nodeRoleArn"], s.aws.iam_arn(&format!("role/{}", installed.node_role)));
     assert_eq!(aws["queueName"], installed.queue);
     // One Deployment in one namespace, with no setting for the election, has one Lease and so one leader.
-    let [adopted] = &s.list("deployment", PODS).await[..] else {
-        panic!("there are two Karpenters")
-    };
+    let [adopted] = &s.list("deployment", PODS).await[..] else { panic!("there are two Karpenters") };
     assert_eq!(adopted["metadata"]["uid"], deployment["metadata"]["uid"]);
     let env = adopted["spec"]["template"]["spec"]["containers"][0]["env"].to_string();
-    assert!(
-        env.contains(r#"{"name":"NOTE","value":"$$5"}"#) && !env.contains("LEADER"),
-        "{env}"
-    );
-    assert!(
-        !env.contains("KARPENTER_SERVICE")
-            && !adopted["metadata"]["annotations"]
-                .to_string()
-                .contains("helm")
-    );
+    assert!(env.contains(r#"{"name":"NOTE","value":"$$5"}"#) && !env.contains("LEADER"), "{env}");
+    assert!(!env.contains("KARPENTER_SERVICE") && !adopted["metadata"]["annotations"].to_string().contains("helm"));
 
     let labels = s.get("nodepool", "default").await["metadata"]["labels"].take();
     assert_eq!(labels, json!({"team": "web", STACK_LABEL: "default"}));
     for (kind, untouched) in [("nodepool", auto_pool), ("crd", shared_crd)] {
         let now = s.get(kind, text(&untouched["metadata"]["name"])).await;
-        assert_eq!(
-            now["metadata"]["resourceVersion"], untouched["metadata"]["resourceVersion"],
-            "{kind}"
-        );
+        assert_eq!(now["metadata"]["resourceVersion"], untouched["metadata"]["resourceVersion"], "{kind}");
     }
-    assert_eq!(
-        s.kfs("plan -f -").stdin(import.stdout).ok().await,
-        "No changes.\n"
-    );
+    assert_eq!(s.kfs("plan -f -").stdin(import.stdout).ok().await, "No changes.\n");
     assert!(s.kfs("import").fails().await.contains("already manages"));
 
     let mut pools = stack["spec"]["nodePools"].clone();
-    json_patch::merge(
-        &mut pools[0],
-        &json!({"labels": null, "spec": {"weight": null, "limits": null}}),
-    );
-    s.stack()
-        .patch(json!({"nodePools": pools}))
-        .await
-        .reconcile()
-        .await;
+    json_patch::merge(&mut pools[0], &json!({"labels": null, "spec": {"weight": null, "limits": null}}));
+    s.stack().patch(json!({"nodePools": pools})).await.reconcile().await;
     let pool = s.get("nodepool", "default").await;
-    let dropped = [
-        &pool["spec"]["weight"],
-        &pool["spec"]["limits"],
-        &pool["metadata"]["labels"]["team"],
-    ];
+    let dropped = [&pool["spec"]["weight"], &pool["spec"]["limits"], &pool["metadata"]["labels"]["team"]];
     assert_eq!(dropped, [&Value::Null; 3]);
-    s.run_app_on("app", 3, json!({"karpenter.sh/nodepool": "default"}))
-        .await;
+    s.run_app_on("app", 3, json!({"karpenter.sh/nodepool": "default"})).await;
 }
 
 #[tokio::test]
 async fn an_unlisted_pool_is_left_alone_and_holds_back_what_could_drift_it() {
     let s = Scenario::without_operator(Options::default()).await;
-    let how = HelmKarpenter {
-        version: "1.11.3",
-        namespace: "kube-system",
-        host: Host::Fargate,
-    };
+    let how = HelmKarpenter { version: "1.11.3", namespace: "kube-system", host: Host::Fargate };
     s.install_helm_karpenter(how).await;
     let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
     s.apply(pool("theirs", class)).await;
-    s.run_app_on("app", 1, json!({"karpenter.sh/nodepool": "theirs"}))
-        .await;
+    s.run_app_on("app", 1, json!({"karpenter.sh/nodepool": "theirs"})).await;
     let nodes = s.claims_by_pool().await;
 
     let mut spec = s.kfs("import -o json").await.json()["spec"].take();
-    assert_eq!(
-        [
-            &spec["karpenter"]["version"],
-            &spec["karpenter"]["namespace"]
-        ],
-        ["1.11.3", "kube-system"]
-    );
-    assert_eq!(
-        spec["nodePools"].as_array_mut().unwrap().pop().unwrap()["name"],
-        "theirs"
-    );
-    s.install(Install {
-        mode: Mode::Laptop,
-        ..Install::default()
-    })
-    .await;
+    assert_eq!([&spec["karpenter"]["version"], &spec["karpenter"]["namespace"]], ["1.11.3", "kube-system"]);
+    assert_eq!(spec["nodePools"].as_array_mut().unwrap().pop().unwrap()["name"], "theirs");
+    s.install(Install { mode: Mode::Laptop, ..Install::default() }).await;
     s.stack().apply(spec.clone()).await.wait_ready().await;
     let theirs = s.get("nodepool", "theirs").await;
-    assert_eq!(
-        (
-            &theirs["metadata"]["generation"],
-            &theirs["metadata"]["labels"]
-        ),
-        (&json!(1), &Value::Null)
-    );
+    assert_eq!((&theirs["metadata"]["generation"], &theirs["metadata"]["labels"]), (&json!(1), &Value::Null));
 
     spec["karpenter"]["version"] = "1.12.2".into();
     let id = waits_for_approval(&s, &spec, "KarpenterVersionChange", "Deployment").await;
@@ -230,19 +116,12 @@ async fn an_unlisted_pool_is_left_alone_and_holds_back_what_could_drift_it() {
     s.karpenter.set_upgrade_drifts_nodes(false);
     spec["approvals"] = json!([id]);
     s.stack().apply(spec.clone()).await;
-    s.stack()
-        .wait_status("the upgrade is done", |status| {
-            status["karpenterVersion"] == "1.12.2"
-        })
-        .await;
+    s.stack().wait_status("the upgrade is done", |status| status["karpenterVersion"] == "1.12.2").await;
     s.stack().wait_ready().await;
 
     spec["nodeClasses"][0]["spec"]["userData"] = "echo".into();
     let id = waits_for_approval(&s, &spec, "NodeClassChange", "EC2NodeClass").await;
-    assert_eq!(
-        s.get("ec2nodeclass", "default").await["spec"]["userData"],
-        Value::Null
-    );
+    assert_eq!(s.get("ec2nodeclass", "default").await["spec"]["userData"], Value::Null);
     assert_eq!(s.claims_by_pool().await, nodes);
     s.kfs(&format!("approve {id}")).ok().await;
     eventually("the approved edit has replaced the node", async || {
@@ -252,44 +131,15 @@ async fn an_unlisted_pool_is_left_alone_and_holds_back_what_could_drift_it() {
 }
 
 /// Plans and applies an edit that must wait on behalf of the pool `theirs`. Returns the id.
-async fn waits_for_approval(
-    s: &Scenario,
-    spec: &Value,
-    cause: &str,
-    deferred_kind: &str,
-) -> String {
-    let output = s
-        .kfs("plan -f - -o json")
-        .stdin(s.stack().manifest(spec.clone()).to_string())
-        .await;
+async fn waits_for_approval(s: &Scenario, spec: &Value, cause: &str, deferred_kind: &str) -> String {
+    let output = s.kfs("plan -f - -o json").stdin(s.stack().manifest(spec.clone()).to_string()).await;
     let plan = output.json();
-    assert_eq!(
-        (output.code, &plan["pools"][0]["mode"]),
-        (3, &json!("Unmanaged")),
-        "{plan}"
-    );
-    let has_kind = |changes: &Value| {
-        changes
-            .as_array()
-            .unwrap()
-            .iter()
-            .any(|change| change["kind"] == deferred_kind)
-    };
-    assert!(
-        has_kind(&plan["deferred"]["changes"]) && !has_kind(&plan["changes"]),
-        "{plan}"
-    );
+    assert_eq!((output.code, &plan["pools"][0]["mode"]), (3, &json!("Unmanaged")), "{plan}");
+    let has_kind = |changes: &Value| changes.as_array().unwrap().iter().any(|change| change["kind"] == deferred_kind);
+    assert!(has_kind(&plan["deferred"]["changes"]) && !has_kind(&plan["changes"]), "{plan}");
 
-    let rollout = s
-        .stack()
-        .apply(spec.clone())
-        .await
-        .wait_rollout("theirs", "Pending")
-        .await;
-    assert_eq!(
-        (&rollout["id"], &rollout["causes"]),
-        (&plan["pools"][0]["rollouts"][0]["id"], &json!([cause]))
-    );
+    let rollout = s.stack().apply(spec.clone()).await.wait_rollout("theirs", "Pending").await;
+    assert_eq!((&rollout["id"], &rollout["causes"]), (&plan["pools"][0]["rollouts"][0]["id"], &json!([cause])));
     text(&rollout["id"]).into()
 }
 
@@ -300,14 +150,9 @@ fn pool(name: &str, class: Value) -> Value {
 
 async fn hashes(s: &Scenario) -> [String; 2] {
     let hash = async |kind: &str, key: &str| {
-        let is_seen = |live: &Value| {
-            condition(live, "Ready")["observedGeneration"] == live["metadata"]["generation"]
-        };
+        let is_seen = |live: &Value| condition(live, "Ready")["observedGeneration"] == live["metadata"]["generation"];
         let live = s.wait_for(kind, "default", is_seen).await;
-        live["metadata"]["annotations"][key]
-            .as_str()
-            .expect("Karpenter has hashed it")
-            .to_owned()
+        live["metadata"]["annotations"][key].as_str().expect("Karpenter has hashed it").to_owned()
     };
     [
         hash("nodepool", "karpenter.sh/nodepool-hash").await,

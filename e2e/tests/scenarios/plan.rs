@@ -37,40 +37,20 @@ async fn foretells_the_changes_and_the_drift_of_each_edit() {
 
     for (edit, nodes, field) in [
         (labelled("web"), 3, "template.metadata.labels"),
-        (
-            template(json!({"spec": {"requirements": in_zone}})),
-            1,
-            "requirements[topology.kubernetes.io/zone]",
-        ),
-        (
-            class(json!({"subnetSelectorTerms": [{"id": first.id}]})),
-            2,
-            "subnetSelectorTerms",
-        ),
-        (
-            class(json!({"detailedMonitoring": false})),
-            3,
-            "detailedMonitoring",
-        ),
+        (template(json!({"spec": {"requirements": in_zone}})), 1, "requirements[topology.kubernetes.io/zone]"),
+        (class(json!({"subnetSelectorTerms": [{"id": first.id}]})), 2, "subnetSelectorTerms"),
+        (class(json!({"detailedMonitoring": false})), 3, "detailedMonitoring"),
     ] {
         let pool = carry_out(&s, edit, 3).await["pools"][0].take();
         let cause = &pool["causes"][0];
-        assert_eq!(
-            (&pool["replaces"], &pool["mayReplace"]),
-            (&json!(nodes), &json!(0))
-        );
+        assert_eq!((&pool["replaces"], &pool["mayReplace"]), (&json!(nodes), &json!(0)));
         assert!(text(&cause["field"]).ends_with(field), "{pool}");
-        let expected = json!({"id": pool["rollouts"][0]["id"], "state": "Pending", "nodes": nodes, "causes": [cause["reason"]]});
+        let expected =
+            json!({"id": pool["rollouts"][0]["id"], "state": "Pending", "nodes": nodes, "causes": [cause["reason"]]});
         s.stack()
-            .wait_status("the rollout is as planned", |status| {
-                status["nodePools"][0]["rollout"] == expected
-            })
+            .wait_status("the rollout is as planned", |status| status["nodePools"][0]["rollout"] == expected)
             .await;
-        s.stack()
-            .apply(json!({}))
-            .await
-            .wait_no_rollout("default")
-            .await;
+        s.stack().apply(json!({})).await.wait_no_rollout("default").await;
     }
     assert_eq!(s.claims_by_pool().await, before);
 }
@@ -86,23 +66,11 @@ async fn gives_the_ids_that_roll_and_retire_and_says_what_would_not_happen() {
     let mut edit = labelled("web");
     let id = plan(&s, edit.clone(), 3).await["pools"][0]["rollouts"][0]["id"].take();
     for (format, line) in [
-        (
-            "text",
-            format!("Held until spec.approvals has {}", text(&id)),
-        ),
-        (
-            "markdown",
-            format!("- Held until spec.approvals has `{}`", text(&id)),
-        ),
+        ("text", format!("Held until spec.approvals has {}", text(&id))),
+        ("markdown", format!("- Held until spec.approvals has `{}`", text(&id))),
     ] {
-        let output = s
-            .kfs(&format!("plan -f - -o {format}"))
-            .stdin(file.clone())
-            .await;
-        assert!(
-            output.stdout.contains(&line) && output.stdout.contains("replaces 2 of 2 nodes"),
-            "{output:?}"
-        );
+        let output = s.kfs(&format!("plan -f - -o {format}")).stdin(file.clone()).await;
+        assert!(output.stdout.contains(&line) && output.stdout.contains("replaces 2 of 2 nodes"), "{output:?}");
     }
     nothing_happens_to_a_suspended_second_or_invalid_stack(&s).await;
 
@@ -110,14 +78,8 @@ async fn gives_the_ids_that_roll_and_retire_and_says_what_would_not_happen() {
     let mut further = labelled("db");
     further["approvals"] = json!([id]);
     let outdated = plan(&s, further, 3).await;
-    assert!(
-        text(&outdated["warnings"][0]).contains("matches no rollout"),
-        "{outdated}"
-    );
-    assert_eq!(
-        plan(&s, edit.clone(), 3).await["pools"][0]["rollouts"][0]["approved"],
-        true
-    );
+    assert!(text(&outdated["warnings"][0]).contains("matches no rollout"), "{outdated}");
+    assert_eq!(plan(&s, edit.clone(), 3).await["pools"][0]["rollouts"][0]["approved"], true);
     s.stack().apply(edit.clone()).await;
     eventually("one commit has rolled the pool", async || {
         let now = s.claims("default").await;
@@ -129,31 +91,19 @@ async fn gives_the_ids_that_roll_and_retire_and_says_what_would_not_happen() {
 
     let mut renamed = json!({"nodePools": [{"name": "next"}]});
     let pool = carry_out(&s, renamed.clone(), 3).await["pools"][0].take();
-    assert_eq!(
-        (&pool["mode"], &pool["removes"]),
-        (&json!("Retiring"), &json!(2))
-    );
+    assert_eq!((&pool["mode"], &pool["removes"]), (&json!("Retiring"), &json!(2)));
     let id = &pool["rollouts"][0]["id"];
-    assert_eq!(
-        s.stack().wait_rollout("default", "Pending").await["id"],
-        *id
-    );
+    assert_eq!(s.stack().wait_rollout("default", "Pending").await["id"], *id);
     plan(&s, renamed.clone(), 0).await;
     renamed["approvals"] = json!([id]);
     let deletion = plan(&s, renamed.clone(), 3).await["changes"][1].take();
-    assert_eq!(
-        [&deletion["verb"], &deletion["name"], &deletion["impact"]],
-        ["delete", "default", "deletesNodes"]
-    );
+    assert_eq!([&deletion["verb"], &deletion["name"], &deletion["impact"]], ["delete", "default", "deletesNodes"]);
     s.stack().apply(renamed).await;
     s.wait_gone("nodepool", "default").await;
 
     let automatic = json!({"nodePools": [{"name": "next", "rollout": "Automatic", "spec": {"template": {"spec": {"expireAfter": "1h"}}}}]});
     let pool = plan(&s, automatic, 3).await["pools"][0].take();
-    assert_eq!(
-        (&pool["mode"], &pool["rollouts"]),
-        (&json!("Automatic"), &json!([]))
-    );
+    assert_eq!((&pool["mode"], &pool["rollouts"]), (&json!("Automatic"), &json!([])));
 }
 
 async fn nothing_happens_to_a_suspended_second_or_invalid_stack(s: &Scenario) {
@@ -161,50 +111,28 @@ async fn nothing_happens_to_a_suspended_second_or_invalid_stack(s: &Scenario) {
     suspended["suspend"] = true.into();
     let suspended = plan(s, suspended, 2).await;
     assert_eq!(names(&suspended["changes"]), BTreeSet::new());
-    assert_eq!(
-        names(&suspended["deferred"]["changes"]),
-        ["NodePool default".into()].into()
-    );
+    assert_eq!(names(&suspended["deferred"]["changes"]), ["NodePool default".into()].into());
 
     let second = run(s, s.stack_named("second").manifest(json!({}))).await;
-    assert_eq!(
-        (second.code, &second.json()["problems"][0]["reason"]),
-        (1, &json!("AnotherStack"))
-    );
+    assert_eq!((second.code, &second.json()["problems"][0]["reason"]), (1, &json!("AnotherStack")));
     assert_eq!(second.json()["deferred"]["until"], "stack default has gone");
 
     for (spec, part) in [
-        (
-            json!({"subnetIds": [s.aws.network().public.id]}),
-            "is public",
-        ),
+        (json!({"subnetIds": [s.aws.network().public.id]}), "is public"),
         (json!({"karpenter": {"namespace": "other"}}), "immutable"),
-        (
-            json!({"nodePools": [{"name": "default", "spec": {"weight": "heavy"}}]}),
-            "weight",
-        ),
+        (json!({"nodePools": [{"name": "default", "spec": {"weight": "heavy"}}]}), "weight"),
     ] {
         let problem = plan(s, spec, 1).await["problems"][0].take();
         assert!(text(&problem["cause"]).contains(part), "{problem}");
     }
     s.aws.deny("iam:GetRole");
-    assert_eq!(
-        plan(s, json!({}), 1).await["problems"][0]["reason"],
-        "AccessDenied"
-    );
+    assert_eq!(plan(s, json!({}), 1).await["problems"][0]["reason"], "AccessDenied");
     s.aws.clear_denials();
 }
 
 /// On a laptop the operator logs each change as a line of text.
 async fn start() -> Scenario {
-    Scenario::start_with(
-        Options::default(),
-        Install {
-            mode: Mode::Laptop,
-            ..Install::default()
-        },
-    )
-    .await
+    Scenario::start_with(Options::default(), Install { mode: Mode::Laptop, ..Install::default() }).await
 }
 
 fn template(template: Value) -> Value {
@@ -247,14 +175,10 @@ async fn carry_out(s: &Scenario, spec: Value, code: i32) -> Value {
     let done = log[logged..].lines().filter_map(|line| {
         let (verb, rest) = line.split_once(" INFO ")?.1.split_once(' ')?;
         let resource = rest.split(" stack=").next()?.split(" (").next()?;
-        ["create", "update", "adopt", "delete"]
-            .contains(&verb)
-            .then(|| resource.to_owned())
+        ["create", "update", "adopt", "delete"].contains(&verb).then(|| resource.to_owned())
     });
     // Whether a pod is made before or after its profile is a matter of timing.
-    let done: BTreeSet<String> = done
-        .filter(|resource| !resource.starts_with("Pod "))
-        .collect();
+    let done: BTreeSet<String> = done.filter(|resource| !resource.starts_with("Pod ")).collect();
     assert_eq!(names(&planned["changes"]), done);
     planned
 }
@@ -262,9 +186,6 @@ async fn carry_out(s: &Scenario, spec: Value, code: i32) -> Value {
 /// What the operator would change.
 fn names(changes: &Value) -> BTreeSet<String> {
     let changes = changes.as_array().unwrap().iter();
-    let operators = changes
-        .filter(|change| change["kind"] != "KarpenterFargateStack" && change["kind"] != "Pod");
-    operators
-        .map(|change| format!("{} {}", text(&change["kind"]), text(&change["name"])))
-        .collect()
+    let operators = changes.filter(|change| change["kind"] != "KarpenterFargateStack" && change["kind"] != "Pod");
+    operators.map(|change| format!("{} {}", text(&change["kind"]), text(&change["name"]))).collect()
 }

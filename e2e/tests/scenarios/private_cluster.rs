@@ -26,8 +26,7 @@ async fn the_example_runs_from_mirrors_on_supplied_resources() {
 }
 
 fn example_spec() -> Value {
-    let yaml =
-        std::fs::read_to_string(tools::repository().join("examples/private-cluster.yaml")).unwrap();
+    let yaml = std::fs::read_to_string(tools::repository().join("examples/private-cluster.yaml")).unwrap();
     serde_saphyr::from_str::<Value>(&yaml).unwrap()["spec"].take()
 }
 
@@ -48,9 +47,7 @@ fn install(spec: &Value) -> Install {
         ("chart-repository", &spec["karpenter"]["chart"]),
     ];
     Install {
-        bootstrap_flags: allowed
-            .map(|(what, value)| format!("--allow-{what} {}", text(value)))
-            .join(" "),
+        bootstrap_flags: allowed.map(|(what, value)| format!("--allow-{what} {}", text(value))).join(" "),
         values: json!({"chartPullSecrets": ["mirror"]}),
         ..Install::default()
     }
@@ -64,25 +61,13 @@ async fn supply(s: &Scenario, spec: &Value) {
     for (field, trust) in [
         ("controllerRoleArn", irsa),
         ("nodeRoleArn", service("ec2.amazonaws.com")),
-        (
-            "podExecutionRoleArn",
-            service("eks-fargate-pods.amazonaws.com"),
-        ),
+        ("podExecutionRoleArn", service("eks-fargate-pods.amazonaws.com")),
     ] {
         let trust = json!({"Version": "2012-10-17", "Statement": [trust]}).to_string();
-        iam.create_role()
-            .role_name(name(field))
-            .assume_role_policy_document(trust)
-            .send()
-            .await
-            .unwrap();
+        iam.create_role().role_name(name(field)).assume_role_policy_document(trust).send().await.unwrap();
     }
     let profile = name("instanceProfile");
-    iam.create_instance_profile()
-        .instance_profile_name(profile)
-        .send()
-        .await
-        .unwrap();
+    iam.create_instance_profile().instance_profile_name(profile).send().await.unwrap();
     iam.add_role_to_instance_profile()
         .instance_profile_name(profile)
         .role_name(name("nodeRoleArn"))
@@ -90,30 +75,17 @@ async fn supply(s: &Scenario, spec: &Value) {
         .await
         .unwrap();
     let sqs = aws_sdk_sqs::Client::new(&s.aws.sdk_config());
-    sqs.create_queue()
-        .queue_name(text(&spec["interruption"]["queueName"]))
-        .send()
-        .await
-        .unwrap();
+    sqs.create_queue().queue_name(text(&spec["interruption"]["queueName"])).send().await.unwrap();
 }
 
 async fn ecrs_login_goes_only_to_the_registry_that_ecr_names(s: &Scenario, spec: &Value) {
     // The password would work, but it is for another host.
     s.aws.set_ecr_login("https://registry.invalid", "from-ecr");
-    let message = s
-        .stack()
-        .apply(spec.clone())
-        .await
-        .wait_stalled("refuses to hand out")
-        .await;
-    assert!(
-        message.starts_with("spec.karpenter.chart:") && message.contains("chartPullSecret"),
-        "{message}"
-    );
+    let message = s.stack().apply(spec.clone()).await.wait_stalled("refuses to hand out").await;
+    assert!(message.starts_with("spec.karpenter.chart:") && message.contains("chartPullSecret"), "{message}");
     assert_eq!(s.registry.pulls(), 0);
 
-    s.aws
-        .set_ecr_login(&format!("https://{}", s.registry.host()), "from-ecr");
+    s.aws.set_ecr_login(&format!("https://{}", s.registry.host()), "from-ecr");
     ask_until(s, "the chart is pulled", || s.registry.pulls() == 1).await;
     s.stack().wait_ready().await;
 }
@@ -121,40 +93,20 @@ async fn ecrs_login_goes_only_to_the_registry_that_ecr_names(s: &Scenario, spec:
 async fn karpenter_is_set_up_for_isolation(s: &Scenario, spec: &Value) {
     let container = container(s).await;
     assert_eq!(container["image"], mirrored(spec, "1.14.0"));
-    for (name, value) in [
-        ("ISOLATED_VPC", "true"),
-        ("INTERRUPTION_QUEUE", "demo-interruptions"),
-    ] {
+    for (name, value) in [("ISOLATED_VPC", "true"), ("INTERRUPTION_QUEUE", "demo-interruptions")] {
         let variable = json!({"name": name, "value": value});
-        assert!(
-            container["env"].as_array().unwrap().contains(&variable),
-            "{container}"
-        );
+        assert!(container["env"].as_array().unwrap().contains(&variable), "{container}");
     }
     let account = s.get("serviceaccount", DEPLOYMENT).await;
-    assert_eq!(
-        account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"],
-        spec["iam"]["controllerRoleArn"]
-    );
+    assert_eq!(account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"], spec["iam"]["controllerRoleArn"]);
 
     let subnet = &s.aws.network().isolated.id;
-    let profile = s
-        .aws
-        .fargate_profiles()
-        .into_iter()
-        .find(|profile| profile.name.ends_with("-system"))
-        .unwrap();
+    let profile = s.aws.fargate_profiles().into_iter().find(|profile| profile.name.ends_with("-system")).unwrap();
     assert_eq!(profile.subnets, std::slice::from_ref(subnet));
-    assert_eq!(
-        profile.pod_execution_role_arn,
-        spec["iam"]["podExecutionRoleArn"]
-    );
+    assert_eq!(profile.pod_execution_role_arn, spec["iam"]["podExecutionRoleArn"]);
     let class = &s.get("ec2nodeclass", "default").await["spec"];
     assert_eq!(class["subnetSelectorTerms"], json!([{"id": subnet}]));
-    assert_eq!(
-        [&class["instanceProfile"], &class["role"]],
-        [&json!("demo-nodes"), &Value::Null]
-    );
+    assert_eq!([&class["instanceProfile"], &class["role"]], [&json!("demo-nodes"), &Value::Null]);
     s.run_app(1).await;
 }
 
@@ -163,29 +115,13 @@ async fn nothing_supplied_is_made_or_written_to(s: &Scenario, spec: &Value, mark
     let is_unwanted = |call: &&kfs_e2e::aws::Call| {
         ["iam", "events"].contains(&call.service.as_str()) || (call.service == "sqs" && call.write)
     };
-    let unwanted: Vec<_> = calls
-        .iter()
-        .filter(is_unwanted)
-        .map(|call| call.iam_action())
-        .collect();
+    let unwanted: Vec<_> = calls.iter().filter(is_unwanted).map(|call| call.iam_action()).collect();
     assert!(unwanted.is_empty(), "{unwanted:?}");
     let account = s.aws.snapshot().await.unwrap();
-    assert_eq!(
-        account["queues"]
-            .as_object()
-            .unwrap()
-            .keys()
-            .collect::<Vec<_>>(),
-        ["demo-interruptions"]
-    );
+    assert_eq!(account["queues"].as_object().unwrap().keys().collect::<Vec<_>>(), ["demo-interruptions"]);
     assert_eq!(account["rules"], json!({}));
     assert!(text(&s.stack().status().await["aws"]["queueUrl"]).ends_with("/demo-interruptions"));
-    assert!(
-        s.aws
-            .is_node_role_authorized(text(&spec["iam"]["nodeRoleArn"]))
-            .await
-            .unwrap()
-    );
+    assert!(s.aws.is_node_role_authorized(text(&spec["iam"]["nodeRoleArn"])).await.unwrap());
 }
 
 async fn a_pull_secret_logs_in(s: &Scenario, spec: &Value) {
@@ -200,47 +136,25 @@ async fn a_pull_secret_logs_in(s: &Scenario, spec: &Value) {
         s.apply_yaml(&s.kubectl(&create).ok().await).await;
     };
     let karpenter = json!({"version": "1.14.1", "chartPullSecret": {"name": "mirror"}, "imagePullSecrets": ["images"]});
-    let message = s
-        .stack()
-        .patch(json!({"karpenter": karpenter}))
-        .await
-        .wait_stalled("kfs-system/mirror is missing")
-        .await;
-    assert!(
-        message.starts_with("spec.karpenter.chartPullSecret:"),
-        "{message}"
-    );
+    let message =
+        s.stack().patch(json!({"karpenter": karpenter})).await.wait_stalled("kfs-system/mirror is missing").await;
+    assert!(message.starts_with("spec.karpenter.chartPullSecret:"), "{message}");
 
     set_password(wrong).await;
     eventually("the wrong password is refused", async || {
-        s.stack()
-            .reconcile()
-            .await
-            .to_string()
-            .contains("refuses to hand out")
+        s.stack().reconcile().await.to_string().contains("refuses to hand out")
     })
     .await;
-    assert_eq!(
-        container(s).await["image"],
-        mirrored(spec, "1.14.0"),
-        "the running version stays"
-    );
+    assert_eq!(container(s).await["image"], mirrored(spec, "1.14.0"), "the running version stays");
 
     set_password(password).await;
     ask_until(s, "the chart is pulled again", || s.registry.pulls() == 2).await;
     assert_eq!(s.stack().wait_ready().await["karpenterVersion"], "1.14.1");
     assert_eq!(container(s).await["image"], mirrored(spec, "1.14.1"));
     let deployment = s.get("deployment", DEPLOYMENT).await;
-    assert_eq!(
-        deployment["spec"]["template"]["spec"]["imagePullSecrets"],
-        json!([{"name": "images"}])
-    );
+    assert_eq!(deployment["spec"]["template"]["spec"]["imagePullSecrets"], json!([{"name": "images"}]));
     let told = format!("{}{:?}", s.operator().log(), s.list("event", "").await);
-    assert!(
-        [password, wrong, "from-ecr"]
-            .iter()
-            .all(|secret| !told.contains(secret))
-    );
+    assert!([password, wrong, "from-ecr"].iter().all(|secret| !told.contains(secret)));
 }
 
 async fn a_missing_queue_is_not_made(s: &Scenario) {
@@ -251,16 +165,9 @@ async fn a_missing_queue_is_not_made(s: &Scenario) {
         .await
         .wait_stalled("no queue misspelt")
         .await;
-    assert!(
-        message.starts_with("spec.interruption.queueName:"),
-        "{message}"
-    );
+    assert!(message.starts_with("spec.interruption.queueName:"), "{message}");
     assert!(s.aws.product_writes_since(mark).is_empty());
-    assert_eq!(
-        container(s).await,
-        before,
-        "Karpenter keeps the queue that it has"
-    );
+    assert_eq!(container(s).await, before, "Karpenter keeps the queue that it has");
 }
 
 /// Failed pulls are tried again with growing pauses, and only in a pass.
@@ -277,9 +184,5 @@ async fn container(s: &Scenario) -> Value {
 }
 
 fn mirrored(spec: &Value, version: &str) -> String {
-    format!(
-        "{}:{version}@{}",
-        text(&spec["karpenter"]["image"]),
-        image_digest(version)
-    )
+    format!("{}:{version}@{}", text(&spec["karpenter"]["image"]), image_digest(version))
 }

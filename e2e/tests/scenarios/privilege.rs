@@ -26,13 +26,8 @@ async fn the_operator_has_what_it_needs_and_cannot_gain_more() {
     let settings = json!([{"Effect": "Allow", "Action": ["s3:ListBucket"], "Resource": bucket}]);
     let balancer_arn = s.create_policy("balancer", balancer.clone()).await;
     let settings_arn = s.create_policy("settings", settings.clone()).await;
-    let bootstrap_flags =
-        format!("--allow-policy {balancer_arn} --allow-controller-policy {settings_arn}");
-    s.install(Install {
-        bootstrap_flags,
-        ..Install::default()
-    })
-    .await;
+    let bootstrap_flags = format!("--allow-policy {balancer_arn} --allow-controller-policy {settings_arn}");
+    s.install(Install { bootstrap_flags, ..Install::default() }).await;
 
     let account = json!({"name": "balancer", "policyArns": [balancer_arn]});
     let spec = json!({
@@ -45,11 +40,7 @@ async fn the_operator_has_what_it_needs_and_cannot_gain_more() {
     });
     let status = s.stack().apply(spec).await.wait_ready().await;
     s.run_app(1).await;
-    s.stack()
-        .patch(json!({"tags": {"team": null, "owner": "web"}}))
-        .await
-        .wait_ready()
-        .await;
+    s.stack().patch(json!({"tags": {"team": null, "owner": "web"}})).await.wait_ready().await;
 
     let role = |arn: &Value, attached: Vec<Value>| {
         let mut identity = Identity::of(&s.aws, text(arn)).unwrap();
@@ -76,12 +67,8 @@ async fn the_operator_has_what_it_needs_and_cannot_gain_more() {
     escalations::are_denied_by_the_boundary(&s, &roles);
 
     let nodes = s.create_role("nodes", "ec2").await;
-    s.stack()
-        .patch(json!({"iam": {"nodeRoleArn": nodes}}))
-        .await;
-    s.stack()
-        .wait_stalled(&format!("--allow-node-role {nodes}"))
-        .await;
+    s.stack().patch(json!({"iam": {"nodeRoleArn": nodes}})).await;
+    s.stack().wait_stalled(&format!("--allow-node-role {nodes}")).await;
     s.bootstrap(&format!("--allow-node-role {nodes}")).await;
     s.stack().reconcile().await;
     s.stack().wait_ready().await;
@@ -97,23 +84,12 @@ async fn the_operator_has_what_it_needs_and_cannot_gain_more() {
 
     tear_down(&s).await;
     let needed = permissions::needed_by(&s.aws, &roles.operator.arn).unwrap();
-    for action in [
-        "iam:AttachRolePolicy",
-        "iam:PassRole",
-        "iam:DeleteRole",
-        "eks:UntagResource",
-    ] {
-        assert!(
-            needed.iter().any(|access| access.action == action),
-            "{action}"
-        );
+    for action in ["iam:AttachRolePolicy", "iam:PassRole", "iam:DeleteRole", "eks:UntagResource"] {
+        assert!(needed.iter().any(|access| access.action == action), "{action}");
     }
     s.kfs(&bootstrap).args("--delete").ok().await;
     let left = s.aws.snapshot().await.unwrap();
-    assert_eq!(
-        Vec::from_iter(left["roles"].as_object().unwrap().keys()),
-        ["nodes"]
-    );
+    assert_eq!(Vec::from_iter(left["roles"].as_object().unwrap().keys()), ["nodes"]);
 }
 
 #[tokio::test]
@@ -123,36 +99,21 @@ async fn with_every_role_supplied_iam_is_never_called() {
     let nodes = s.create_role("nodes", "ec2").await;
     let pods = s.create_role("pods", "eks-fargate-pods").await;
     s.install(Install::default()).await;
-    let iam =
-        json!({"controllerRoleArn": controller, "nodeRoleArn": nodes, "podExecutionRoleArn": pods});
-    s.stack()
-        .apply(json!({"iam": iam}))
-        .await
-        .wait_ready()
-        .await;
+    let iam = json!({"controllerRoleArn": controller, "nodeRoleArn": nodes, "podExecutionRoleArn": pods});
+    s.stack().apply(json!({"iam": iam})).await.wait_ready().await;
 
     // The sandbox let through what AWS would not have, until the roles are allowed.
     let operator = s.operator_roles().pop_first().unwrap();
     let lacked = permissions::lacked_by(&s.aws, &operator).unwrap();
     for role in [&nodes, &pods] {
-        assert!(
-            lacked.iter().any(|access| access.resource == *role),
-            "{lacked:?}"
-        );
+        assert!(lacked.iter().any(|access| access.resource == *role), "{lacked:?}");
     }
-    s.bootstrap(&format!(
-        "--allow-node-role {nodes} --allow-pod-execution-role {pods}"
-    ))
-    .await;
+    s.bootstrap(&format!("--allow-node-role {nodes} --allow-pod-execution-role {pods}")).await;
 
     s.run_app(1).await;
     tear_down(&s).await;
     let mut calls = s.aws.calls_by(&operator, Mark::default());
-    assert!(
-        calls
-            .iter()
-            .any(|call| call.action == "DeleteFargateProfile")
-    );
+    assert!(calls.iter().any(|call| call.action == "DeleteFargateProfile"));
     calls.retain(|call| call.service == "iam");
     assert!(calls.is_empty(), "{calls:#?}");
 }

@@ -42,31 +42,17 @@ async fn the_plan_agrees_with_its_drift() {
     for edit in harmless_edits(&s) {
         json_patch::merge(&mut base, &edit);
         let forecast = plan(&s, &base).await;
-        assert!(
-            forecast["replaces"] == 0 && forecast["mayReplace"] == 0,
-            "{edit}: {forecast}"
-        );
+        assert!(forecast["replaces"] == 0 && forecast["mayReplace"] == 0, "{edit}: {forecast}");
         apply(&s, &base).await;
     }
     for (edit, reason, nodes) in drifting_edits(&s).await {
         let mut edited = base.clone();
         json_patch::merge(&mut edited, &edit);
         let forecast = plan(&s, &edited).await;
-        let [certain, possible] =
-            ["replaces", "mayReplace"].map(|count| forecast[count].as_u64().unwrap() as usize);
+        let [certain, possible] = ["replaces", "mayReplace"].map(|count| forecast[count].as_u64().unwrap() as usize);
         eprintln!("{edit}: the plan says {certain}, and perhaps {possible} more");
-        assert!(
-            (certain..=certain + possible).contains(&nodes),
-            "{forecast}"
-        );
-        assert!(
-            forecast["causes"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .any(|cause| cause["reason"] == reason),
-            "{forecast}"
-        );
+        assert!((certain..=certain + possible).contains(&nodes), "{forecast}");
+        assert!(forecast["causes"].as_array().unwrap().iter().any(|cause| cause["reason"] == reason), "{forecast}");
         apply(&s, &edited).await;
         s.wait_drifted(reason, nodes).await;
         apply(&s, &base).await;
@@ -89,10 +75,7 @@ async fn it_leads_and_the_defaults_are_ready(s: &Scenario) {
     let lease = s.get("lease", "karpenter/karpenter-leader-election").await;
     assert_ne!(text(&lease["spec"]["holderIdentity"]), "");
     for kind in ["ec2nodeclass", "nodepool"] {
-        assert_eq!(
-            condition(&s.get(kind, "default").await, "Ready")["status"],
-            "True"
-        );
+        assert_eq!(condition(&s.get(kind, "default").await, "Ready")["status"], "True");
     }
 }
 
@@ -103,10 +86,7 @@ async fn pending_pods_get_nodes(s: &Scenario) {
 
 async fn it_reads_an_interruption(s: &Scenario) {
     let claim = s.list("nodeclaim", "").await.remove(0);
-    s.aws
-        .send_spot_interruption(instance_id(&claim))
-        .await
-        .unwrap();
+    s.aws.send_spot_interruption(instance_id(&claim)).await.unwrap();
     s.wait_event("SpotInterrupted", "").await;
     s.wait_gone("nodeclaim", &name(&claim)).await;
     wait_settled(s, "default").await;
@@ -115,16 +95,10 @@ async fn it_reads_an_interruption(s: &Scenario) {
 async fn the_hold_stops_a_drift_until_it_is_approved(s: &Scenario) {
     let before = s.claims("default").await;
     let template = json!({"metadata": {"labels": {"team": "web"}}});
-    s.stack()
-        .patch(json!({"nodePools": [{"name": "default", "spec": {"template": template}}]}))
-        .await;
+    s.stack().patch(json!({"nodePools": [{"name": "default", "spec": {"template": template}}]})).await;
     s.wait_drifted("NodePoolDrifted", NODES).await;
     // Karpenter says this when it has drifted nodes to choose from and no budget for them.
-    s.wait_event(
-        "DisruptionBlocked",
-        "No allowed disruptions for disruption reason Drifted",
-    )
-    .await;
+    s.wait_event("DisruptionBlocked", "No allowed disruptions for disruption reason Drifted").await;
     assert_eq!(s.claims("default").await, before);
 
     approve(s, "default").await;
@@ -137,10 +111,7 @@ async fn the_hold_stops_a_drift_until_it_is_approved(s: &Scenario) {
     wait_settled(s, "default").await;
     assert!(s.claims("default").await.is_disjoint(&before));
     let budgets = s.get("nodepool", "default").await["spec"]["disruption"]["budgets"].take();
-    assert_eq!(
-        budgets,
-        json!([{"nodes": "10%"}, {"nodes": "0", "reasons": ["Drifted"]}])
-    );
+    assert_eq!(budgets, json!([{"nodes": "10%"}, {"nodes": "0", "reasons": ["Drifted"]}]));
 }
 
 async fn retirement_moves_the_pods(s: &Scenario) {
@@ -148,52 +119,31 @@ async fn retirement_moves_the_pods(s: &Scenario) {
     s.stack().patch(json!({"nodePools": []})).await;
     approve(s, "default").await;
     let blocked = s.stack().wait_rollout("default", "Blocked").await;
-    assert!(
-        text(&blocked["message"]).contains("Not all pods would schedule"),
-        "{blocked}"
-    );
+    assert!(text(&blocked["message"]).contains("Not all pods would schedule"), "{blocked}");
     assert_eq!(s.claims("default").await, before);
 
-    s.stack()
-        .patch(json!({"nodePools": [{"name": "next"}]}))
-        .await;
+    s.stack().patch(json!({"nodePools": [{"name": "next"}]})).await;
     s.wait_gone("nodepool", "default").await;
     wait_settled(s, "next").await;
 }
 
 async fn teardown_leaves_no_instance(s: &Scenario) {
     assert_eq!(running_instances(s).await.len(), NODES);
-    s.stack()
-        .patch(json!({"deletionPolicy": "Delete"}))
-        .await
-        .wait_ready()
-        .await;
-    s.stack()
-        .annotate("karpenterfargate.dev/allow-delete", "true")
-        .await;
+    s.stack().patch(json!({"deletionPolicy": "Delete"})).await.wait_ready().await;
+    s.stack().annotate("karpenterfargate.dev/allow-delete", "true").await;
     s.delete("kfs", "default").await;
     s.wait_gone("kfs", "default").await;
     assert_eq!(running_instances(s).await, BTreeSet::new());
     assert!(s.list("node", POOL).await.is_empty());
-    assert_eq!(
-        s.aws.snapshot().await.unwrap()["instanceProfiles"],
-        json!({})
-    );
-    let templates = aws_sdk_ec2::Client::new(&s.aws.sdk_config())
-        .describe_launch_templates()
-        .send()
-        .await;
+    assert_eq!(s.aws.snapshot().await.unwrap()["instanceProfiles"], json!({}));
+    let templates = aws_sdk_ec2::Client::new(&s.aws.sdk_config()).describe_launch_templates().send().await;
     assert_eq!(templates.unwrap().launch_templates(), []);
 }
 
 fn rbac_refused_it_nothing(s: &Scenario) {
     let mut requests = s.audit.requests_since(Default::default()).unwrap();
     requests.retain(|request| request.user == ACCOUNT);
-    assert!(
-        requests
-            .iter()
-            .any(|request| request.resource == "pods/eviction")
-    );
+    assert!(requests.iter().any(|request| request.resource == "pods/eviction"));
     requests.retain(|request| request.code == 403);
     assert_eq!(requests, []);
 }
@@ -202,12 +152,7 @@ fn its_policy_and_boundary_allow_every_aws_call(s: &Scenario, role: &str) {
     let needed = permissions::needed_by(&s.aws, role).unwrap();
     let actions: BTreeSet<_> = needed.iter().map(|access| access.action.as_str()).collect();
     eprintln!("Karpenter needed {actions:?}");
-    for action in [
-        "ec2:CreateFleet",
-        "iam:PassRole",
-        "sqs:DeleteMessage",
-        "ec2:TerminateInstances",
-    ] {
+    for action in ["ec2:CreateFleet", "iam:PassRole", "sqs:DeleteMessage", "ec2:TerminateInstances"] {
         assert!(actions.contains(action), "{action}");
     }
     let identity = Identity::of(&s.aws, role).unwrap();
@@ -217,9 +162,9 @@ fn its_policy_and_boundary_allow_every_aws_call(s: &Scenario, role: &str) {
 
 fn harmless_edits(s: &Scenario) -> Vec<Value> {
     let network = s.aws.network();
-    let subnets = [&network.spare, &network.private[1], &network.private[0]]
-        .map(|subnet| json!({"id": subnet.id}));
-    let categories = json!({"key": "karpenter.k8s.aws/instance-category", "operator": "In", "values": ["r", "m", "c", "t"]});
+    let subnets = [&network.spare, &network.private[1], &network.private[0]].map(|subnet| json!({"id": subnet.id}));
+    let categories =
+        json!({"key": "karpenter.k8s.aws/instance-category", "operator": "In", "values": ["r", "m", "c", "t"]});
     vec![
         json!({"pool": {"limits": {"cpu": "1"}, "weight": 10, "disruption": {"budgets": [{"nodes": "2"}]}}}),
         json!({"pool": {"template": {"spec": {"expireAfter": "43200m", "requirements": [categories]}}}}),
@@ -233,19 +178,11 @@ fn harmless_edits(s: &Scenario) -> Vec<Value> {
 async fn drifting_edits(s: &Scenario) -> Vec<(Value, &'static str, usize)> {
     let network = s.aws.network();
     let ec2 = aws_sdk_ec2::Client::new(&s.aws.sdk_config());
-    let group = ec2
-        .create_security_group()
-        .group_name("extra")
-        .description("extra")
-        .vpc_id(&network.vpc_id);
-    let groups = [
-        group.send().await.unwrap().group_id.unwrap(),
-        network.cluster_security_group_id.clone(),
-    ];
+    let group = ec2.create_security_group().group_name("extra").description("extra").vpc_id(&network.vpc_id);
+    let groups = [group.send().await.unwrap().group_id.unwrap(), network.cluster_security_group_id.clone()];
     let profile = s.get("ec2nodeclass", "spare").await["status"]["instanceProfile"].take();
     let other_role = s.stack().status().await["aws"]["podExecutionRoleArn"].take();
-    s.bootstrap(&format!("--allow-node-role {}", text(&other_role)))
-        .await;
+    s.bootstrap(&format!("--allow-node-role {}", text(&other_role))).await;
 
     let taints = json!([{"key": "team", "effect": "PreferNoSchedule"}]);
     let pool_fields = [
@@ -280,36 +217,14 @@ async fn drifting_edits(s: &Scenario) -> Vec<(Value, &'static str, usize)> {
     let require = |key: &str, value: &str| json!({"pool": {"template": {"spec": {"requirements": [{"key": key, "operator": "In", "values": [value]}]}}}});
     let class = |spec: Value| json!({"class": spec});
     let mut edits = vec![
-        (
-            require(ZONE, &network.private[0].zone),
-            "RequirementsDrifted",
-            1,
-        ),
+        (require(ZONE, &network.private[0].zone), "RequirementsDrifted", 1),
         (require("team", "web"), "RequirementsDrifted", NODES),
         (json!({"nodeClass": "spare"}), "NodePoolDrifted", NODES),
-        (
-            class(json!({"amiSelectorTerms": [{"alias": "bottlerocket@v1.40.0"}]})),
-            "AMIDrift",
-            NODES,
-        ),
-        (
-            class(json!({"subnetSelectorTerms": [{"id": network.private[0].id}]})),
-            "SubnetDrift",
-            1,
-        ),
-        (
-            class(json!({"securityGroupSelectorTerms": groups.map(|id| json!({"id": id}))})),
-            "SecurityGroupDrift",
-            NODES,
-        ),
+        (class(json!({"amiSelectorTerms": [{"alias": "bottlerocket@v1.40.0"}]})), "AMIDrift", NODES),
+        (class(json!({"subnetSelectorTerms": [{"id": network.private[0].id}]})), "SubnetDrift", 1),
+        (class(json!({"securityGroupSelectorTerms": groups.map(|id| json!({"id": id}))})), "SecurityGroupDrift", NODES),
     ];
-    edits.extend(pool_fields.map(|template| {
-        (
-            json!({"pool": {"template": template}}),
-            "NodePoolDrifted",
-            NODES,
-        )
-    }));
+    edits.extend(pool_fields.map(|template| (json!({"pool": {"template": template}}), "NodePoolDrifted", NODES)));
     edits.extend(class_fields.map(|spec| (class(spec), "NodeClassDrift", NODES)));
     edits
 }
@@ -325,10 +240,7 @@ fn spec(parts: &Value) -> Value {
 
 /// What `kfs plan` says of the pool.
 async fn plan(s: &Scenario, parts: &Value) -> Value {
-    let output = s
-        .kfs("plan -o json -f -")
-        .stdin(s.stack().manifest(spec(parts)).to_string())
-        .await;
+    let output = s.kfs("plan -o json -f -").stdin(s.stack().manifest(spec(parts)).to_string()).await;
     assert_ne!(output.code, 1, "{output:?}");
     output.json()["pools"][0].take()
 }
@@ -352,10 +264,7 @@ async fn wait_settled(s: &Scenario, pool: &str) {
                 && metadata["deletionTimestamp"].is_null()
                 && condition(claim, "Ready")["status"] == "True"
         };
-        let instances: BTreeSet<_> = claims
-            .iter()
-            .map(|claim| instance_id(claim).to_owned())
-            .collect();
+        let instances: BTreeSet<_> = claims.iter().map(|claim| instance_id(claim).to_owned()).collect();
         claims.len() == NODES && claims.iter().all(is_up) && running_instances(s).await == instances
     })
     .await;
@@ -363,26 +272,14 @@ async fn wait_settled(s: &Scenario, pool: &str) {
 }
 
 async fn running_instances(s: &Scenario) -> BTreeSet<String> {
-    let answer = aws_sdk_ec2::Client::new(&s.aws.sdk_config())
-        .describe_instances()
-        .send()
-        .await
-        .unwrap();
-    let instances = answer
-        .reservations()
-        .iter()
-        .flat_map(|reservation| reservation.instances());
+    let answer = aws_sdk_ec2::Client::new(&s.aws.sdk_config()).describe_instances().send().await.unwrap();
+    let instances = answer.reservations().iter().flat_map(|reservation| reservation.instances());
     instances
-        .filter(|instance| {
-            instance.state().and_then(|state| state.name()) != Some(&InstanceStateName::Terminated)
-        })
+        .filter(|instance| instance.state().and_then(|state| state.name()) != Some(&InstanceStateName::Terminated))
         .filter_map(|instance| instance.instance_id.clone())
         .collect()
 }
 
 fn instance_id(claim: &Value) -> &str {
-    text(&claim["status"]["providerID"])
-        .rsplit('/')
-        .next()
-        .unwrap_or_default()
+    text(&claim["status"]["providerID"]).rsplit('/').next().unwrap_or_default()
 }

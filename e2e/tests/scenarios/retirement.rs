@@ -12,7 +12,11 @@ async fn a_removed_pool_goes_only_with_approval_and_after_its_pods_have_a_home()
     let stack = s.stack();
     let set_pools = async |pools: Value| _ = stack.patch(json!({"nodePools": pools})).await;
     let old = json!({"name": "old", "rollout": "Automatic", "spec": {"weight": 10}});
-    stack.apply(json!({"karpenter": {"featureGates": {"StaticCapacity": true}}, "nodePools": [old, {"name": "empty"}]})).await.wait_ready().await;
+    stack
+        .apply(json!({"karpenter": {"featureGates": {"StaticCapacity": true}}, "nodePools": [old, {"name": "empty"}]}))
+        .await
+        .wait_ready()
+        .await;
     s.wait_for_garbage_collector().await;
     s.run_app(2).await;
     let nodes = Nodes::now(&s).await;
@@ -25,37 +29,24 @@ async fn a_removed_pool_goes_only_with_approval_and_after_its_pods_have_a_home()
     nodes.assert_same(&s, "removing every pool").await;
 
     approve(&s, &id).await;
-    let status = wait_fresh(&s, "the retirement is blocked", |status| {
-        rollout_in(status, "old")["state"] == "Blocked"
-    })
-    .await;
+    let status =
+        wait_fresh(&s, "the retirement is blocked", |status| rollout_in(status, "old")["state"] == "Blocked").await;
     assert!(text(&rollout_in(&status, "old")["message"]).contains("allow-delete"));
     assert_eq!(s.get("nodepool", "old").await["spec"]["limits"]["cpu"], "0");
-    nodes
-        .assert_same(&s, "a retirement with nowhere to go")
-        .await;
+    nodes.assert_same(&s, "a retirement with nowhere to go").await;
 
     // Withdrawing the approval, or putting the pool back, undoes every trace.
     stack.patch(json!({"approvals": []})).await;
     let id = wait_held(&s, "old", "Retirement").await;
     assert_eq!(
-        merged(
-            s.get("nodepool", "old").await["spec"].take(),
-            &json!({"disruption": as_listed["disruption"]})
-        ),
+        merged(s.get("nodepool", "old").await["spec"].take(), &json!({"disruption": as_listed["disruption"]})),
         as_listed
     );
     approve(&s, &id).await;
-    s.wait_for("nodepool", "old", |pool| {
-        pool["spec"]["limits"]["cpu"] == "0"
-    })
-    .await;
+    s.wait_for("nodepool", "old", |pool| pool["spec"]["limits"]["cpu"] == "0").await;
     set_pools(json!([merged(old, &json!({"rollout": "Manual"}))])).await;
     wait_settled(&s, "old").await;
-    assert_eq!(
-        s.get("nodepool", "old").await["spec"]["template"],
-        as_listed["template"]
-    );
+    assert_eq!(s.get("nodepool", "old").await["spec"]["template"], as_listed["template"]);
     nodes.assert_same(&s, "a cancelled retirement").await;
 
     // A rename. The approvals left in the spec are used up.
@@ -67,28 +58,17 @@ async fn a_removed_pool_goes_only_with_approval_and_after_its_pods_have_a_home()
     s.wait_gone("nodepool", "old").await;
     s.wait_rolled_out("default/app").await;
     assert_eq!(s.claims("new").await.len(), 2);
-    assert!(
-        s.karpenter
-            .terminations()
-            .iter()
-            .all(|termination| termination.cause == Cause::Drifted)
-    );
+    assert!(s.karpenter.terminations().iter().all(|termination| termination.cause == Cause::Drifted));
     let requests = s.audit.requests_since(mark).unwrap();
     let first = |verb: &str| {
-        requests
-            .iter()
-            .position(|request| request.resource == "nodeclaims" && request.verb == verb)
-            .unwrap()
+        requests.iter().position(|request| request.resource == "nodeclaims" && request.verb == verb).unwrap()
     };
     assert!(first("create") < first("delete"));
     app.assert_at_least(1);
 
     // A static pool is scaled down one node at a time.
     set_pools(json!([{"name": "new"}, {"name": "fixed", "spec": {"replicas": 2}}])).await;
-    eventually("the static pool has its nodes", async || {
-        s.claims("fixed").await.len() == 2
-    })
-    .await;
+    eventually("the static pool has its nodes", async || s.claims("fixed").await.len() == 2).await;
     let nodes = Nodes::now(&s).await;
     set_pools(json!([{"name": "new"}])).await;
     let id = wait_held(&s, "fixed", "Retirement").await;
@@ -100,9 +80,7 @@ async fn a_removed_pool_goes_only_with_approval_and_after_its_pods_have_a_home()
     // allow-delete forces a retirement that is blocked, but does not stand in for the approval.
     let nodes = Nodes::now(&s).await;
     set_pools(json!([])).await;
-    s.kubectl(&format!("annotate nodepool new {ALLOW_DELETE}=true"))
-        .ok()
-        .await;
+    s.kubectl(&format!("annotate nodepool new {ALLOW_DELETE}=true")).ok().await;
     let id = wait_held(&s, "new", "Retirement").await;
     nodes.assert_same(&s, "allow-delete alone").await;
     approve(&s, &id).await;

@@ -32,10 +32,7 @@ async fn fargate_runs_only_pods_made_after_their_profile(s: &Scenario) {
     let late = s.wait_for("pod", "default/late", is_ready).await;
     assert_eq!(late["spec"]["schedulerName"], SCHEDULER);
     assert_eq!(late["metadata"]["labels"][PROFILE_LABEL], "apps");
-    assert_eq!(
-        late["metadata"]["annotations"]["CapacityProvisioned"],
-        "0.25vCPU 0.5GB"
-    );
+    assert_eq!(late["metadata"]["annotations"]["CapacityProvisioned"], "0.25vCPU 0.5GB");
     let node = text(&late["spec"]["nodeName"]);
     assert!(node.starts_with("fargate-ip-"), "{node}");
     let kubelet = s.get("node", node).await["status"]["nodeInfo"]["kubeletVersion"].take();
@@ -48,10 +45,7 @@ async fn an_image_can_fail_and_heal(s: &Scenario) {
     s.kubelet.fail_images("app:2", "ImagePullBackOff");
     s.apply(pod("broken", "app:2")).await;
     let reason = "/status/containerStatuses/0/state/waiting/reason";
-    s.wait_for("pod", "default/broken", |pod| {
-        pod.pointer(reason) == Some(&json!("ImagePullBackOff"))
-    })
-    .await;
+    s.wait_for("pod", "default/broken", |pod| pod.pointer(reason) == Some(&json!("ImagePullBackOff"))).await;
     s.kubelet.heal_images();
     s.wait_for("pod", "default/broken", is_ready).await;
 }
@@ -63,30 +57,20 @@ async fn a_fargate_node_goes_with_its_pod_after_an_api_server_restart(s: &Scenar
     s.kubectl("delete pod late").ok().await;
     s.wait_gone("node", text(&late["spec"]["nodeName"])).await;
     let writes = s.audit.writes_since(mark, ADMIN).unwrap();
-    let writes: Vec<_> = writes
-        .iter()
-        .map(|write| [&write.verb, &write.resource, &write.name])
-        .collect();
+    let writes: Vec<_> = writes.iter().map(|write| [&write.verb, &write.resource, &write.name]).collect();
     assert_eq!(writes, [["delete", "pods", "late"]]);
 }
 
 async fn a_group_node_takes_the_pending_pod(s: &Scenario) {
     s.add_group_node("plain").await.unwrap();
-    assert_eq!(
-        s.wait_for("pod", "default/early", is_ready).await["spec"]["nodeName"],
-        "plain"
-    );
+    assert_eq!(s.wait_for("pod", "default/early", is_ready).await["spec"]["nodeName"], "plain");
 }
 
 async fn an_unmapped_role_blocks_fargate(s: &Scenario) {
     s.aws.set_auth_mode(AuthMode::ConfigMap);
     s.delete("configmap", "kube-system/aws-auth").await;
     s.apply(pod("blocked", "app:1")).await;
-    s.wait_event(
-        "FailedScheduling",
-        "Pod execution role is not found in auth config",
-    )
-    .await;
+    s.wait_event("FailedScheduling", "Pod execution role is not found in auth config").await;
 }
 
 async fn the_garbage_collector_reaches_node_claims(s: &Scenario) {
@@ -95,15 +79,10 @@ async fn the_garbage_collector_reaches_node_claims(s: &Scenario) {
     }
     let mark = s.audit.mark();
     s.wait_for_garbage_collector().await;
-    eventually(
-        "the audit log shows who deleted the NodeClaim",
-        async || {
-            let writes = s.audit.writes_since(mark, GARBAGE_COLLECTOR).unwrap();
-            writes
-                .iter()
-                .any(|write| write.verb == "delete" && write.resource == "nodeclaims")
-        },
-    )
+    eventually("the audit log shows who deleted the NodeClaim", async || {
+        let writes = s.audit.writes_since(mark, GARBAGE_COLLECTOR).unwrap();
+        writes.iter().any(|write| write.verb == "delete" && write.resource == "nodeclaims")
+    })
     .await;
 }
 
@@ -130,12 +109,7 @@ async fn create_profile(s: &Scenario) {
         "Statement": [{"Effect": "Allow", "Principal": {"Service": "eks-fargate-pods.amazonaws.com"}, "Action": "sts:AssumeRole"}],
     });
     let iam = aws_sdk_iam::Client::new(&s.aws.sdk_config());
-    iam.create_role()
-        .role_name("pods")
-        .assume_role_policy_document(trust.to_string())
-        .send()
-        .await
-        .unwrap();
+    iam.create_role().role_name("pods").assume_role_policy_document(trust.to_string()).send().await.unwrap();
     aws_sdk_eks::Client::new(&s.aws.sdk_config())
         .create_fargate_profile()
         .cluster_name(s.aws.cluster_name())
@@ -146,8 +120,5 @@ async fn create_profile(s: &Scenario) {
         .send()
         .await
         .unwrap();
-    eventually("the profile is active", async || {
-        s.aws.fargate_profiles().len() == 1
-    })
-    .await;
+    eventually("the profile is active", async || s.aws.fargate_profiles().len() == 1).await;
 }

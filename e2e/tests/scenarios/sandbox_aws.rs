@@ -15,15 +15,8 @@ use serde_json::{Value, json};
 /// Runs in China, so that nothing can take the partition for granted.
 #[tokio::test]
 async fn the_front_adds_what_moto_lacks() {
-    let aws = aws::Options {
-        region: "cn-north-1".into(),
-        ..aws::Options::default()
-    };
-    let s = Scenario::without_operator(Options {
-        aws,
-        ..Options::default()
-    })
-    .await;
+    let aws = aws::Options { region: "cn-north-1".into(), ..aws::Options::default() };
+    let s = Scenario::without_operator(Options { aws, ..Options::default() }).await;
     eks::clusters_are_described(&s).await;
     eks::profiles_are_checked_and_change_one_at_a_time(&s).await;
     eks::an_access_entry_is_bound_to_the_roles_id(&s).await;
@@ -42,58 +35,29 @@ async fn the_front_adds_what_moto_lacks() {
 async fn a_bare_cluster_has_only_what_its_options_name() {
     let aws = aws::Options {
         cluster_name: "n".repeat(100),
-        core_dns: aws::CoreDns::SelfManaged {
-            ec2_annotation: false,
-        },
+        core_dns: aws::CoreDns::SelfManaged { ec2_annotation: false },
         vpc_cni: false,
         oidc_provider: false,
         auto_mode: true,
         ..aws::Options::default()
     };
-    let s = Scenario::without_operator(Options {
-        aws,
-        ..Options::default()
-    })
-    .await;
+    let s = Scenario::without_operator(Options { aws, ..Options::default() }).await;
     let eks = aws_sdk_eks::Client::new(&s.aws.sdk_config());
     let name = s.aws.cluster_name();
-    let cluster = eks
-        .describe_cluster()
-        .name(name)
-        .send()
-        .await
-        .unwrap()
-        .cluster
-        .unwrap();
+    let cluster = eks.describe_cluster().name(name).send().await.unwrap().cluster.unwrap();
     assert_eq!(cluster.compute_config.unwrap().enabled, Some(true));
-    assert_eq!(
-        eks.list_addons()
-            .cluster_name(name)
-            .send()
-            .await
-            .unwrap()
-            .addons(),
-        ["kube-proxy"]
-    );
+    assert_eq!(eks.list_addons().cluster_name(name).send().await.unwrap().addons(), ["kube-proxy"]);
     assert_eq!(s.aws.snapshot().await.unwrap()["oidcProviders"], json!({}));
-    let pods =
-        s.get("deployment", "kube-system/coredns").await["spec"]["template"]["metadata"].take();
+    let pods = s.get("deployment", "kube-system/coredns").await["spec"]["template"]["metadata"].take();
     assert_eq!(pods["labels"]["k8s-app"], "kube-dns");
     assert_eq!(pods["annotations"], Value::Null);
 }
 
 #[track_caller]
-fn assert_refused<T: Debug, E: ProvideErrorMetadata + Debug>(
-    result: Result<T, E>,
-    code: &str,
-    part: &str,
-) {
+fn assert_refused<T: Debug, E: ProvideErrorMetadata + Debug>(result: Result<T, E>, code: &str, part: &str) {
     let error = result.expect_err(code);
     assert_eq!(error.code(), Some(code), "{error:?}");
-    assert!(
-        error.message().unwrap_or_default().contains(part),
-        "{error:?}"
-    );
+    assert!(error.message().unwrap_or_default().contains(part), "{error:?}");
 }
 
 fn document(statement: Value) -> String {
@@ -101,18 +65,12 @@ fn document(statement: Value) -> String {
 }
 
 fn trusting(service: &str) -> String {
-    document(
-        json!({"Effect": "Allow", "Principal": {"Service": service}, "Action": "sts:AssumeRole"}),
-    )
+    document(json!({"Effect": "Allow", "Principal": {"Service": service}, "Action": "sts:AssumeRole"}))
 }
 
 /// Returns the role's ARN.
 async fn create_role(s: &Scenario, name: &str, trust: &str) -> String {
     let iam = aws_sdk_iam::Client::new(&s.aws.sdk_config());
-    let created = iam
-        .create_role()
-        .role_name(name)
-        .assume_role_policy_document(trust)
-        .send();
+    let created = iam.create_role().role_name(name).assume_role_policy_document(trust).send();
     created.await.unwrap().role.unwrap().arn
 }

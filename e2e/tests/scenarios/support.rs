@@ -20,14 +20,7 @@ pub const DNS_PODS: &str = "k8s-app=kube-dns";
 pub const GUARD_BINDING: &str = "validatingadmissionpolicybinding";
 
 pub async fn start_on(aws: aws::Options) -> Scenario {
-    Scenario::start_with(
-        Options {
-            aws,
-            ..Options::default()
-        },
-        Install::default(),
-    )
-    .await
+    Scenario::start_with(Options { aws, ..Options::default() }, Install::default()).await
 }
 
 pub fn items(list: &Value) -> &[Value] {
@@ -57,20 +50,13 @@ pub async fn wait_fresh(s: &Scenario, what: &str, holds: impl Fn(&Value) -> bool
     let stack = text(&s.list("kfs", "").await[0]["metadata"]["name"]).to_owned();
     eventually(what, async || {
         let status = s.stack_named(&stack).reconcile().await;
-        if holds(&status) {
-            Ok(status)
-        } else {
-            Err(status)
-        }
+        if holds(&status) { Ok(status) } else { Err(status) }
     })
     .await
 }
 
 pub fn rollout_in<'a>(status: &'a Value, pool: &str) -> &'a Value {
-    &items(&status["nodePools"])
-        .iter()
-        .find(|entry| entry["name"] == pool)
-        .unwrap_or(&Value::Null)["rollout"]
+    &items(&status["nodePools"]).iter().find(|entry| entry["name"] == pool).unwrap_or(&Value::Null)["rollout"]
 }
 
 /// Waits until the pool's rollout is Pending for this cause alone, and returns its id.
@@ -86,10 +72,7 @@ pub async fn wait_held(s: &Scenario, pool: &str, cause: &str) -> String {
 
 pub async fn wait_settled(s: &Scenario, pool: &str) {
     let what = format!("{pool} has no rollout");
-    wait_fresh(s, &what, |status| {
-        rollout_in(status, pool).is_null() && is_ready(status)
-    })
-    .await;
+    wait_fresh(s, &what, |status| rollout_in(status, pool).is_null() && is_ready(status)).await;
 }
 
 fn is_ready(status: &Value) -> bool {
@@ -98,8 +81,7 @@ fn is_ready(status: &Value) -> bool {
 
 pub async fn is_held(s: &Scenario, pool: &str) -> bool {
     let live = s.get("nodepool", pool).await;
-    items(&live["spec"]["disruption"]["budgets"])
-        .contains(&json!({"nodes": "0", "reasons": ["Drifted"]}))
+    items(&live["spec"]["disruption"]["budgets"]).contains(&json!({"nodes": "0", "reasons": ["Drifted"]}))
 }
 
 pub async fn approve(s: &Scenario, id: &str) {
@@ -115,32 +97,20 @@ pub struct Nodes {
 impl Nodes {
     pub async fn now(s: &Scenario) -> Self {
         let by_pool = s.claims_by_pool().await;
-        assert!(
-            !by_pool.is_empty(),
-            "with no nodes there is nothing to lose"
-        );
-        Self {
-            by_pool,
-            terminations: s.karpenter.terminations().len(),
-        }
+        assert!(!by_pool.is_empty(), "with no nodes there is nothing to lose");
+        Self { by_pool, terminations: s.karpenter.terminations().len() }
     }
 
     /// The same NodeClaim UIDs, and none on its way out.
     pub async fn assert_same(&self, s: &Scenario, after: &str) {
-        assert_eq!(
-            s.karpenter.terminations()[self.terminations..],
-            [],
-            "after {after}"
-        );
+        assert_eq!(s.karpenter.terminations()[self.terminations..], [], "after {after}");
         assert_eq!(s.claims_by_pool().await, self.by_pool, "after {after}");
     }
 
     pub async fn wait_replaced(&self, s: &Scenario, pool: &str) {
         eventually(&format!("the nodes of {pool} are replaced"), async || {
             let live = s.list("nodeclaim", "").await;
-            !live
-                .iter()
-                .any(|claim| self.by_pool[pool].contains(text(&claim["metadata"]["uid"])))
+            !live.iter().any(|claim| self.by_pool[pool].contains(text(&claim["metadata"]["uid"])))
         })
         .await;
     }
@@ -155,26 +125,15 @@ pub struct Floor {
 impl Floor {
     pub async fn watch(s: &Scenario, labels: &str) -> Self {
         let (store, writer) = reflector::store::<Pod>();
-        let events = watcher(
-            Api::all(s.client.clone()),
-            watcher::Config::default().labels(labels),
-        )
-        .default_backoff();
+        let events = watcher(Api::all(s.client.clone()), watcher::Config::default().labels(labels)).default_backoff();
         let lowest = Arc::new(AtomicUsize::new(usize::MAX));
         let (pods, seen) = (store.clone(), lowest.clone());
         let task = tokio::spawn(reflector(writer, events).for_each(move |event| {
-            if !matches!(
-                event,
-                Ok(watcher::Event::Init | watcher::Event::InitApply(_))
-            ) {
+            if !matches!(event, Ok(watcher::Event::Init | watcher::Event::InitApply(_))) {
                 let serving = |pod: &&Arc<Pod>| {
-                    pod.metadata.deletion_timestamp.is_none()
-                        && condition(&json!(***pod), "Ready")["status"] == "True"
+                    pod.metadata.deletion_timestamp.is_none() && condition(&json!(***pod), "Ready")["status"] == "True"
                 };
-                seen.fetch_min(
-                    pods.state().iter().filter(serving).count(),
-                    Ordering::SeqCst,
-                );
+                seen.fetch_min(pods.state().iter().filter(serving).count(), Ordering::SeqCst);
             }
             std::future::ready(())
         }));
@@ -185,10 +144,7 @@ impl Floor {
     #[track_caller]
     pub fn assert_at_least(&self, pods: usize) {
         let lowest = self.lowest.load(Ordering::SeqCst);
-        assert!(
-            (pods..usize::MAX).contains(&lowest),
-            "only {lowest} pods were ready at one time"
-        );
+        assert!((pods..usize::MAX).contains(&lowest), "only {lowest} pods were ready at one time");
     }
 }
 
@@ -208,10 +164,7 @@ pub async fn pin_app(s: &Scenario, app: &str) {
     }))
     .await;
     let name = format!("default/{app}");
-    s.wait_for("poddisruptionbudget", &name, |budget| {
-        budget["status"]["currentHealthy"].as_u64() > Some(0)
-    })
-    .await;
+    s.wait_for("poddisruptionbudget", &name, |budget| budget["status"]["currentHealthy"].as_u64() > Some(0)).await;
 }
 
 /// A role that an AWS service may assume, made by someone other than kfs. Returns its ARN.
@@ -220,38 +173,22 @@ pub async fn foreign_role(s: &Scenario, name: &str, service: &str) -> String {
         {"Effect": "Allow", "Principal": {"Service": service}, "Action": "sts:AssumeRole"},
     ]});
     let iam = aws_sdk_iam::Client::new(&s.aws.sdk_config());
-    let role = iam
-        .create_role()
-        .role_name(name)
-        .assume_role_policy_document(trust.to_string())
-        .send()
-        .await
-        .unwrap();
+    let role = iam.create_role().role_name(name).assume_role_policy_document(trust.to_string()).send().await.unwrap();
     role.role.unwrap().arn
 }
 
 /// The AWS account, less what outlives every cluster.
 pub async fn account(s: &Scenario) -> Value {
-    let mut account = merged(
-        s.aws.snapshot().await.unwrap(),
-        &json!({"serviceLinkedRoles": null}),
-    );
+    let mut account = merged(s.aws.snapshot().await.unwrap(), &json!({"serviceLinkedRoles": null}));
     // EKS clears an add-on's values by setting them to an empty map.
-    if let Some(values) = account
-        .pointer_mut("/addons/coredns/configurationValues")
-        .filter(|values| **values == "{}")
-    {
+    if let Some(values) = account.pointer_mut("/addons/coredns/configurationValues").filter(|values| **values == "{}") {
         values.take();
     }
     account
 }
 
 pub async fn delete_everything(s: &Scenario) {
-    s.stack()
-        .patch(json!({"deletionPolicy": "Delete"}))
-        .await
-        .annotate(ALLOW_DELETE, "true")
-        .await;
+    s.stack().patch(json!({"deletionPolicy": "Delete"})).await.annotate(ALLOW_DELETE, "true").await;
     s.delete("kfs", "default").await;
     s.wait_gone("kfs", "default").await;
 }
@@ -259,16 +196,12 @@ pub async fn delete_everything(s: &Scenario) {
 /// The reasons of the stack's Warning events.
 pub async fn warnings(s: &Scenario) -> Vec<Value> {
     let events = s.list("event", "").await.into_iter();
-    let ours = events.filter(|event| {
-        event["involvedObject"]["kind"] == "KarpenterFargateStack" && event["type"] == "Warning"
-    });
+    let ours =
+        events.filter(|event| event["involvedObject"]["kind"] == "KarpenterFargateStack" && event["type"] == "Warning");
     ours.map(|event| event["message"].clone()).collect()
 }
 
 pub async fn all_on_fargate(s: &Scenario, labels: &str) -> bool {
     let pods = s.list("pod", labels).await;
-    !pods.is_empty()
-        && pods
-            .iter()
-            .all(|pod| text(&pod["spec"]["nodeName"]).starts_with("fargate-"))
+    !pods.is_empty() && pods.iter().all(|pod| text(&pod["spec"]["nodeName"]).starts_with("fargate-"))
 }

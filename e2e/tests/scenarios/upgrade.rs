@@ -9,11 +9,7 @@ use crate::support::*;
 async fn an_upgrade_from_the_oldest_to_the_newest_goes_in_order_and_replaces_no_node() {
     let s = Scenario::start().await;
     let stack = s.stack();
-    let set_version = async |version: &str| {
-        _ = stack
-            .patch(json!({"karpenter": {"version": version}}))
-            .await
-    };
+    let set_version = async |version: &str| _ = stack.patch(json!({"karpenter": {"version": version}})).await;
     let image = async || {
         text(&s.get("deployment", KARPENTER).await["spec"]["template"]["spec"]["containers"][0]["image"]).to_owned()
     };
@@ -21,44 +17,26 @@ async fn an_upgrade_from_the_oldest_to_the_newest_goes_in_order_and_replaces_no_
         s.get("crd", "nodepools.karpenter.sh").await["metadata"]["annotations"]["karpenterfargate.dev/karpenter-version"].take()
     };
     let automatic = json!([{"name": "default", "rollout": "Automatic"}]);
-    stack
-        .apply(json!({"karpenter": {"version": "1.9.2"}, "nodePools": automatic}))
-        .await
-        .wait_ready()
-        .await;
+    stack.apply(json!({"karpenter": {"version": "1.9.2"}, "nodePools": automatic})).await.wait_ready().await;
     s.run_app(2).await;
     let nodes = Nodes::now(&s).await;
-    assert!(
-        !account(&s)
-            .await
-            .to_string()
-            .contains("DescribeInstanceStatus")
-    );
+    assert!(!account(&s).await.to_string().contains("DescribeInstanceStatus"));
 
     // With no version in the spec, what is installed stays.
-    stack
-        .patch(json!({"karpenter": {"version": null}}))
-        .await
-        .wait_ready()
-        .await;
+    stack.patch(json!({"karpenter": {"version": null}})).await.wait_ready().await;
     assert!(image().await.contains(":1.9.2@"));
 
     s.registry.go_down();
     set_version("1.10.2").await;
-    stack
-        .wait_condition("KarpenterReady", "False", "ChartUnreachable", "1.10.2")
-        .await;
+    stack.wait_condition("KarpenterReady", "False", "ChartUnreachable", "1.10.2").await;
     s.delete("deployment", KARPENTER).await;
     s.wait_rolled_out(KARPENTER).await;
     assert!(image().await.contains(":1.9.2@"));
     let karpenter = Floor::watch(&s, KARPENTER_PODS).await;
 
-    s.kubelet
-        .fail_images("controller:1.10.2", "ImagePullBackOff");
+    s.kubelet.fail_images("controller:1.10.2", "ImagePullBackOff");
     s.registry.come_back();
-    let stuck = stack
-        .wait_condition("KarpenterReady", "False", "RollingOut", "ImagePullBackOff")
-        .await;
+    let stuck = stack.wait_condition("KarpenterReady", "False", "RollingOut", "ImagePullBackOff").await;
     assert!(text(&stuck["message"]).contains("2 pods serving"));
     assert_eq!(stack.status().await["karpenterVersion"], "1.9.2");
 
@@ -70,7 +48,8 @@ async fn an_upgrade_from_the_oldest_to_the_newest_goes_in_order_and_replaces_no_
 
     // Without its permissions, the new version does not start.
     s.aws.deny("iam:PutRolePolicy");
-    let new_field = json!([{"name": "default", "spec": {"cpuOptions": {"nestedVirtualization": "enabled"}}}, {"name": "plain"}]);
+    let new_field =
+        json!([{"name": "default", "spec": {"cpuOptions": {"nestedVirtualization": "enabled"}}}, {"name": "plain"}]);
     let (aws_mark, mark) = (s.aws.mark(), s.audit.mark());
     stack.patch(json!({"karpenter": {"version": "1.14.1"}, "nodeClasses": new_field, "nodePools": [{"name": "default", "nodeClass": "default"}]})).await;
     stack.wait_stalled("iam:PutRolePolicy").await;
@@ -80,23 +59,12 @@ async fn an_upgrade_from_the_oldest_to_the_newest_goes_in_order_and_replaces_no_
     wait_held(&s, "default", "NodeClassDrift").await;
 
     assert_eq!(
-        (
-            stack.status().await["karpenterVersion"].take(),
-            crd_version().await
-        ),
+        (stack.status().await["karpenterVersion"].take(), crd_version().await),
         (json!("1.14.1"), json!("1.14.1"))
     );
-    assert!(
-        s.aws
-            .product_writes_since(aws_mark)
-            .iter()
-            .any(|call| call.action == "PutRule")
-    );
+    assert!(s.aws.product_writes_since(aws_mark).iter().any(|call| call.action == "PutRule"));
     let made = account(&s).await.to_string();
-    assert!(
-        made.contains("DescribeInstanceStatus")
-            && made.contains("Capacity Reservation Instance Interruption")
-    );
+    assert!(made.contains("DescribeInstanceStatus") && made.contains("Capacity Reservation Instance Interruption"));
     let writes = s.audit.writes_since(mark, s.operator().user()).unwrap();
     let order = [
         ("nodepools", "default"),
@@ -105,21 +73,12 @@ async fn an_upgrade_from_the_oldest_to_the_newest_goes_in_order_and_replaces_no_
         ("deployments", "karpenter"),
         ("ec2nodeclasses", "default"),
     ]
-    .map(|wanted| {
-        writes
-            .iter()
-            .position(|write| (write.resource.as_str(), write.name.as_str()) == wanted)
-            .unwrap()
-    });
+    .map(|wanted| writes.iter().position(|write| (write.resource.as_str(), write.name.as_str()) == wanted).unwrap());
     assert!(order.is_sorted(), "{order:?}");
     karpenter.assert_at_least(2);
     nodes.assert_same(&s, "the upgrade").await;
 
-    stack
-        .patch(json!({"karpenter": {"version": "1.15.0", "allowUntestedVersion": true}}))
-        .await
-        .wait_ready()
-        .await;
+    stack.patch(json!({"karpenter": {"version": "1.15.0", "allowUntestedVersion": true}})).await.wait_ready().await;
     assert!(image().await.contains(":1.15.0@"));
     nodes.assert_same(&s, "an untested version").await;
 }

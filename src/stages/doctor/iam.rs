@@ -217,7 +217,7 @@ pub fn permissions(seen: &Observation, found: &mut Findings) -> Result<()> {
 
 /// The actions that a stack would give this version, apart from those on the queue.
 fn actions_of(cluster: &Cluster, version: Version) -> BTreeSet<String> {
-    let policy = controller_policy::policy(cluster, version, &[], None);
+    let policy = controller_policy::policy(cluster, version, &[], &[]);
     let actions = items(&policy["Statement"]).iter().flat_map(|statement| items(&statement["Action"]));
     actions.map(|action| text(action).into()).collect()
 }

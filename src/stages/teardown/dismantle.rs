@@ -78,6 +78,12 @@ async fn remove_profiles(pass: Pass<'_>, cluster: &Cluster, names: &Names) -> Re
     live.retain(|profile| aws::is_ours(&profile.tags));
     fargate::check_free(pass, cluster, &live, !live.is_empty())?;
     let Some(next) = live.first() else { return Ok(()) };
+    if next.status == "DELETE_FAILED" {
+        pass.note(fargate::failed(next));
+        if !pass.is_due("failed profile") {
+            return Err(fargate::failed(next));
+        }
+    }
     pass.write_aws([fargate_profile::removal(&cluster.name, next.name())]).await?;
     Err(fargate::busy(next.name(), "DELETING"))
 }

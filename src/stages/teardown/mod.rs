@@ -35,7 +35,8 @@ async fn retain(pass: Pass<'_>, fleet: &mut Fleet) -> Result<()> {
     rescue::run(pass, fleet).await?;
     let held = holds::run(pass, fleet, None).await;
     // With its CRD gone a pool cannot be made again; the ledger keeps it for the next stack.
-    let rescuing = !pass.ledger().rescued_pools.is_empty() && pass.kube().get(&CRD.named(&NODE_POOL.crd_name())).await?.is_some();
+    let rescuing =
+        !pass.ledger().rescued_pools.is_empty() && pass.kube().get(&CRD.named(&NODE_POOL.crd_name())).await?.is_some();
     if !held || rescuing || fleet.pools.iter().any(|pool| pool.is_deleting() && pool.has_finalizer()) {
         return Err(Problem::waiting("Releasing", "the pools are being made safe before the stack lets go of them"));
     }

@@ -26,10 +26,7 @@ struct Choice<'a> {
 }
 
 pub async fn create(aws: &Aws, request: &Request) -> Result<Reply> {
-    let count = request
-        .text("TargetCapacitySpecification.TotalTargetCapacity")
-        .parse()
-        .unwrap_or(1);
+    let count = request.text("TargetCapacitySpecification.TotalTargetCapacity").parse().unwrap_or(1);
     let capacity_type = request.text("TargetCapacitySpecification.DefaultTargetCapacityType");
     let mut instances = Vec::new();
     for _ in 0..count {
@@ -41,18 +38,9 @@ pub async fn create(aws: &Aws, request: &Request) -> Result<Reply> {
             ("availabilityZone", choice.zone),
             ("imageId", choice.image),
         ]);
-        let mut fields = leaves([
-            ("instanceType", choice.instance_type),
-            ("lifecycle", capacity_type),
-        ]);
-        fields.push(Element::parent(
-            "instanceIds",
-            leaves([("item", &launched.id)]),
-        ));
-        fields.push(Element::parent(
-            "launchTemplateAndOverrides",
-            vec![Element::parent("overrides", overrides)],
-        ));
+        let mut fields = leaves([("instanceType", choice.instance_type), ("lifecycle", capacity_type)]);
+        fields.push(Element::parent("instanceIds", leaves([("item", &launched.id)])));
+        fields.push(Element::parent("launchTemplateAndOverrides", vec![Element::parent("overrides", overrides)]));
         instances.push(fields);
         aws.state().compute.launched.push(launched);
     }
@@ -64,9 +52,7 @@ fn choose<'a>(aws: &Aws, request: &'a Request) -> Result<Choice<'a>> {
     let field = |name: String| request.params[name].as_str();
     let mut choices = Vec::new();
     for config in (1..).map(|n| format!("LaunchTemplateConfigs.{n}")) {
-        let Some(template) = field(format!(
-            "{config}.LaunchTemplateSpecification.LaunchTemplateName"
-        )) else {
+        let Some(template) = field(format!("{config}.LaunchTemplateSpecification.LaunchTemplateName")) else {
             break;
         };
         choices.extend((1..).map_while(|n| {
@@ -82,30 +68,16 @@ fn choose<'a>(aws: &Aws, request: &'a Request) -> Result<Choice<'a>> {
     }
     let launched = aws.launched_instances();
     let best = choices.into_iter().min_by_key(|choice| {
-        let price = INSTANCE_TYPES
-            .iter()
-            .position(|machine| machine.name() == choice.instance_type);
-        (
-            price,
-            launched
-                .iter()
-                .filter(|instance| instance.zone == choice.zone)
-                .count(),
-            choice.zone,
-        )
+        let price = INSTANCE_TYPES.iter().position(|machine| machine.name() == choice.instance_type);
+        (price, launched.iter().filter(|instance| instance.zone == choice.zone).count(), choice.zone)
     });
     best.ok_or_else(|| Error::new(400, "MissingParameter", "The fleet has no overrides"))
 }
 
 async fn launch(aws: &Aws, request: &Request, choice: &Choice<'_>) -> Result<Launched> {
     let by_name = [("LaunchTemplateName", choice.template)];
-    let template = aws
-        .moto()
-        .query("ec2", "DescribeLaunchTemplateVersions", &by_name)
-        .await?;
-    let profile = template
-        .find("iamInstanceProfile")
-        .map_or("", |profile| profile.text("name"));
+    let template = aws.moto().query("ec2", "DescribeLaunchTemplateVersions", &by_name).await?;
+    let profile = template.find("iamInstanceProfile").map_or("", |profile| profile.text("name"));
 
     let mut params = vec![
         ("MinCount".to_owned(), "1"),
@@ -116,27 +88,13 @@ async fn launch(aws: &Aws, request: &Request, choice: &Choice<'_>) -> Result<Lau
         ("IamInstanceProfile.Name".to_owned(), profile),
     ];
     // A template lists its groups either for the instance or for its network interface.
-    let groups = template
-        .list("securityGroupIdSet")
-        .iter()
-        .chain(template.list("groupSet"));
-    params.extend(
-        (1..)
-            .zip(groups)
-            .map(|(n, group)| (format!("SecurityGroupId.{n}"), group.value.as_str())),
-    );
-    let tags = request
-        .params
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(name, _)| name.starts_with("TagSpecification."));
+    let groups = template.list("securityGroupIdSet").iter().chain(template.list("groupSet"));
+    params.extend((1..).zip(groups).map(|(n, group)| (format!("SecurityGroupId.{n}"), group.value.as_str())));
+    let tags =
+        request.params.as_object().into_iter().flatten().filter(|(name, _)| name.starts_with("TagSpecification."));
     params.extend(tags.map(|(name, value)| (name.clone(), value.as_str().unwrap_or_default())));
 
-    let params: Vec<_> = params
-        .iter()
-        .map(|(name, value)| (name.as_str(), *value))
-        .collect();
+    let params: Vec<_> = params.iter().map(|(name, value)| (name.as_str(), *value)).collect();
     let answer = aws.moto().query("ec2", "RunInstances", &params).await?;
     Ok(Launched {
         id: answer.text("instanceId").into(),

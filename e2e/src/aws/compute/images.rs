@@ -11,36 +11,20 @@ use crate::aws::request::Request;
 pub fn public_parameter(aws: &Aws, request: &Request) -> Option<Reply> {
     let name = Some(request.text("Name")).filter(|name| name.starts_with("/aws/service/"))?;
     let id = format!("ami-{}", &hex::encode(Sha256::digest(name))[..17]);
-    aws.state()
-        .compute
-        .images
-        .insert(id.clone(), name.to_owned());
-    Some(Reply::json(
-        &json!({"Parameter": {"Name": name, "Type": "String", "Value": id}}),
-    ))
+    aws.state().compute.images.insert(id.clone(), name.to_owned());
+    Some(Reply::json(&json!({"Parameter": {"Name": name, "Type": "String", "Value": id}})))
 }
 
 /// `None` unless the request names one of these images.
 pub fn describe(aws: &Aws, request: &Request) -> Option<Reply> {
     let images = aws.state().compute.images.clone();
-    let named = request
-        .params
-        .as_object()?
-        .values()
-        .filter_map(|value| images.get_key_value(value.as_str()?));
+    let named = request.params.as_object()?.values().filter_map(|value| images.get_key_value(value.as_str()?));
     let found: Vec<_> = named
         .map(|(id, parameter)| {
             leaves([
                 ("imageId", id),
                 ("name", parameter),
-                (
-                    "architecture",
-                    if parameter.contains("arm64") {
-                        "arm64"
-                    } else {
-                        "x86_64"
-                    },
-                ),
+                ("architecture", if parameter.contains("arm64") { "arm64" } else { "x86_64" }),
                 ("imageState", "available"),
                 ("creationDate", "2026-01-01T00:00:00.000Z"),
             ])

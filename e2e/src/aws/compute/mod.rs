@@ -23,11 +23,7 @@ pub struct Memory {
 /// Passes to moto whatever is not served here.
 pub async fn handle(aws: &Aws, request: &Request) -> Result<Reply> {
     if request.text("DryRun") == "true" {
-        return Err(Error::new(
-            412,
-            "DryRunOperation",
-            "Request would have succeeded, but DryRun flag is set.",
-        ));
+        return Err(Error::new(412, "DryRunOperation", "Request would have succeeded, but DryRun flag is set."));
     }
     let served = match request.action.as_str() {
         "DescribeInstanceTypes" => Some(offers::instance_types()),
@@ -54,17 +50,10 @@ impl Aws {
 
 /// An answer of EC2 that is one list.
 fn list_reply(list: &str, items: impl IntoIterator<Item = Vec<Element>>) -> Reply {
-    let items = items
-        .into_iter()
-        .map(|fields| Element::parent("item", fields));
-    Reply::document(&Element::parent(
-        "Response",
-        vec![Element::parent(list, items.collect())],
-    ))
+    let items = items.into_iter().map(|fields| Element::parent("item", fields));
+    Reply::document(&Element::parent("Response", vec![Element::parent(list, items.collect())]))
 }
 
 fn leaves<const N: usize>(fields: [(&str, &str); N]) -> Vec<Element> {
-    fields
-        .map(|(name, value)| Element::leaf(name, value))
-        .into()
+    fields.map(|(name, value)| Element::leaf(name, value)).into()
 }

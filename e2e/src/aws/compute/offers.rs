@@ -17,15 +17,8 @@ pub fn instance_types() -> Reply {
 }
 
 fn describe(machine: &InstanceType) -> Vec<Element> {
-    let arch = if machine.arch() == "arm64" {
-        "arm64"
-    } else {
-        "x86_64"
-    };
-    let card = Element::parent(
-        "item",
-        leaves([("networkCardIndex", "0"), ("maximumNetworkInterfaces", "3")]),
-    );
+    let arch = if machine.arch() == "arm64" { "arm64" } else { "x86_64" };
+    let card = Element::parent("item", leaves([("networkCardIndex", "0"), ("maximumNetworkInterfaces", "3")]));
     let mut network = leaves([
         ("defaultNetworkCardIndex", "0"),
         ("maximumNetworkInterfaces", "3"),
@@ -36,28 +29,10 @@ fn describe(machine: &InstanceType) -> Vec<Element> {
     network.push(Element::parent("networkCards", vec![card]));
     let mut fields = leaves([("instanceType", machine.name()), ("hypervisor", "nitro")]);
     fields.extend([
-        Element::parent(
-            "supportedUsageClasses",
-            leaves([("item", "on-demand"), ("item", "spot")]),
-        ),
-        Element::parent(
-            "processorInfo",
-            vec![Element::parent(
-                "supportedArchitectures",
-                leaves([("item", arch)]),
-            )],
-        ),
-        Element::parent(
-            "vCpuInfo",
-            leaves([(
-                "defaultVCpus",
-                &(machine.capacity.millicpu / 1000).to_string(),
-            )]),
-        ),
-        Element::parent(
-            "memoryInfo",
-            leaves([("sizeInMiB", &(machine.capacity.memory >> 20).to_string())]),
-        ),
+        Element::parent("supportedUsageClasses", leaves([("item", "on-demand"), ("item", "spot")])),
+        Element::parent("processorInfo", vec![Element::parent("supportedArchitectures", leaves([("item", arch)]))]),
+        Element::parent("vCpuInfo", leaves([("defaultVCpus", &(machine.capacity.millicpu / 1000).to_string())])),
+        Element::parent("memoryInfo", leaves([("sizeInMiB", &(machine.capacity.memory >> 20).to_string())])),
         Element::parent("networkInfo", network),
     ]);
     fields
@@ -65,11 +40,7 @@ fn describe(machine: &InstanceType) -> Vec<Element> {
 
 pub fn offerings(aws: &Aws) -> Reply {
     let offerings = in_each_zone(aws).map(|(machine, _, zone)| {
-        leaves([
-            ("instanceType", machine.name()),
-            ("locationType", "availability-zone"),
-            ("location", zone),
-        ])
+        leaves([("instanceType", machine.name()), ("locationType", "availability-zone"), ("location", zone)])
     });
     list_reply("instanceTypeOfferingSet", offerings)
 }
@@ -100,14 +71,10 @@ pub fn on_demand_prices() -> Reply {
 
 /// Prices rise in the catalogue's order.
 fn priced() -> impl Iterator<Item = (&'static InstanceType, f64)> {
-    INSTANCE_TYPES
-        .iter()
-        .zip((100..).map(|thousandths| f64::from(thousandths) / 1000.0))
+    INSTANCE_TYPES.iter().zip((100..).map(|thousandths| f64::from(thousandths) / 1000.0))
 }
 
 fn in_each_zone(aws: &Aws) -> impl Iterator<Item = (&'static InstanceType, f64, &str)> {
     let zones = BTreeSet::from(aws.network().subnets().map(|subnet| subnet.zone.as_str()));
-    zones
-        .into_iter()
-        .flat_map(|zone| priced().map(move |(machine, price)| (machine, price, zone)))
+    zones.into_iter().flat_map(|zone| priced().map(move |(machine, price)| (machine, price, zone)))
 }

@@ -40,11 +40,7 @@ impl NodeKind {
     pub(super) fn groups(self) -> &'static [&'static str] {
         match self {
             Self::Ec2 => &["system:bootstrappers", "system:nodes"],
-            Self::Fargate => &[
-                "system:bootstrappers",
-                "system:nodes",
-                "system:node-proxier",
-            ],
+            Self::Fargate => &["system:bootstrappers", "system:nodes", "system:node-proxier"],
         }
     }
 }
@@ -70,10 +66,7 @@ impl Entry {
             "createdAt": now(),
             "modifiedAt": now(),
         });
-        Self {
-            description,
-            role_id: role.id.clone(),
-        }
+        Self { description, role_id: role.id.clone() }
     }
 }
 
@@ -90,9 +83,7 @@ pub async fn handle(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<V
     let answer = match request.action.as_str() {
         "ListAccessEntries" => Some(json!({"accessEntries": entries.keys().collect::<Vec<_>>()})),
         "DeleteAccessEntry" => entries.remove(principal).map(|_| json!({})),
-        _ => entries
-            .get(principal)
-            .map(|entry| json!({"accessEntry": entry.description})),
+        _ => entries.get(principal).map(|entry| json!({"accessEntry": entry.description})),
     };
     answer.ok_or_else(|| not_found("The specified principalArn could not be found."))
 }
@@ -101,21 +92,14 @@ async fn create(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<Value
     let entry_type = request.params["type"].as_str().unwrap_or("STANDARD");
     let is_node = NodeKind::of_entry_type(entry_type).is_some();
     if !is_node && entry_type != "STANDARD" {
-        return Err(invalid(format!(
-            "The specified type {entry_type} is invalid"
-        )));
+        return Err(invalid(format!("The specified type {entry_type} is invalid")));
     }
-    if is_node
-        && !(request.list("kubernetesGroups").is_empty() && request.text("username").is_empty())
-    {
-        return Err(invalid(format!(
-            "An entry of type {entry_type} takes no username or kubernetesGroups"
-        )));
+    if is_node && !(request.list("kubernetesGroups").is_empty() && request.text("username").is_empty()) {
+        return Err(invalid(format!("An entry of type {entry_type} takes no username or kubernetesGroups")));
     }
     let role = iam::visible_role(aws, request.text("principalArn")).await?;
     let role = role.filter(|role| !role.arn.contains(iam::SERVICE_ROLE_PATH));
-    let role =
-        role.ok_or_else(|| invalid("The specified principalArn is invalid: invalid principal"))?;
+    let role = role.ok_or_else(|| invalid("The specified principalArn is invalid: invalid principal"))?;
     let mut entry = Entry::new(cluster, &role, entry_type, tags::given(request)?);
     for field in ["username", "kubernetesGroups"] {
         if let Some(value) = request.params.get(field).filter(|_| !is_node) {
@@ -124,9 +108,7 @@ async fn create(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<Value
     }
     let entries = &mut cluster.state().access_entries;
     if entries.contains_key(&role.arn) {
-        return Err(in_use(
-            "The specified access entry resource is already in use on this cluster.",
-        ));
+        return Err(in_use("The specified access entry resource is already in use on this cluster."));
     }
     let answer = json!({"accessEntry": entry.description});
     entries.insert(role.arn, entry);

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::apps::v1::Deployment;
-use kube::api::{
-    Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams,
-};
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::{Cluster, in_use, invalid, manifests, not_found, now, tags, wait};
@@ -50,11 +48,7 @@ pub async fn handle(aws: &Aws, cluster: &Arc<Cluster>, request: &Request) -> Res
         }
         _ => {
             let id = request.text("updateId");
-            let update = cluster
-                .state()
-                .updates
-                .get(&format!("{name}/{id}"))
-                .cloned();
+            let update = cluster.state().updates.get(&format!("{name}/{id}")).cloned();
             json!({"update": update.ok_or_else(|| not_found(format!("No update found for ID: {id}")))?})
         }
     })
@@ -62,12 +56,7 @@ pub async fn handle(aws: &Aws, cluster: &Arc<Cluster>, request: &Request) -> Res
 
 fn existing(cluster: &Cluster, name: &str) -> Result<Value> {
     let add_on = cluster.state().add_ons.get(name).cloned();
-    add_on.ok_or_else(|| {
-        not_found(format!(
-            "No addon: {name} found in cluster: {}",
-            cluster.name
-        ))
-    })
+    add_on.ok_or_else(|| not_found(format!("No addon: {name} found in cluster: {}", cluster.name)))
 }
 
 fn describe_new(cluster: &Cluster, name: &str, status: &str) -> Result<Value> {
@@ -92,11 +81,7 @@ fn describe_new(cluster: &Cluster, name: &str, status: &str) -> Result<Value> {
 
 /// The add-on as the request would have it. A new configuration replaces the old one whole.
 fn edited(mut add_on: Value, request: &Request) -> Result<Value> {
-    for field in [
-        "addonVersion",
-        "configurationValues",
-        "serviceAccountRoleArn",
-    ] {
+    for field in ["addonVersion", "configurationValues", "serviceAccountRoleArn"] {
         if let Some(value) = request.params.get(field) {
             add_on[field] = value.clone();
         }
@@ -108,27 +93,17 @@ fn edited(mut add_on: Value, request: &Request) -> Result<Value> {
 
 fn objects(add_on: &Value) -> Result<Vec<Value>> {
     let text = |field| add_on[field].as_str().unwrap_or_default();
-    let refuse = |cause: &str| {
-        invalid(format!(
-            "ConfigurationValue provided in request is not supported: {cause}"
-        ))
-    };
+    let refuse = |cause: &str| invalid(format!("ConfigurationValue provided in request is not supported: {cause}"));
     let config: serde_json::Map<String, Value> = match text("configurationValues").trim() {
         "" => serde_json::Map::new(),
-        values => {
-            serde_saphyr::from_str(values).map_err(|_| refuse("it is not a JSON or YAML object"))?
-        }
+        values => serde_saphyr::from_str(values).map_err(|_| refuse("it is not a JSON or YAML object"))?,
     };
     if text("addonName") == "coredns"
         && let Some(key) = config.keys().find(|key| !manifests::is_core_dns_key(key))
     {
         return Err(refuse(&format!("$.{key}: is not defined in the schema")));
     }
-    Ok(manifests::objects(
-        text("addonName"),
-        text("addonVersion"),
-        &config.into(),
-    ))
+    Ok(manifests::objects(text("addonName"), text("addonVersion"), &config.into()))
 }
 
 fn create(aws: &Aws, cluster: &Arc<Cluster>, request: &Request) -> Result<Value> {
@@ -140,13 +115,7 @@ fn create(aws: &Aws, cluster: &Arc<Cluster>, request: &Request) -> Result<Value>
         return Err(in_use("Addon already exists."));
     }
     add_ons.insert(name.into(), add_on.clone());
-    tokio::spawn(roll_out(
-        aws.clone(),
-        cluster.clone(),
-        request.clone(),
-        add_on.clone(),
-        None,
-    ));
+    tokio::spawn(roll_out(aws.clone(), cluster.clone(), request.clone(), add_on.clone(), None));
     Ok(add_on)
 }
 
@@ -156,9 +125,7 @@ fn update(aws: &Aws, cluster: &Arc<Cluster>, request: &Request) -> Result<Value>
     let state = &mut *cluster.state();
     if let Some(add_on) = state.add_ons.get_mut(name) {
         if let Some(status @ ("CREATING" | "UPDATING")) = add_on["status"].as_str() {
-            return Err(in_use(format!(
-                "Addon {name} cannot be updated as it is currently in {status} state"
-            )));
+            return Err(in_use(format!("Addon {name} cannot be updated as it is currently in {status} state")));
         }
         add_on["status"] = "UPDATING".into();
     }
@@ -166,24 +133,12 @@ fn update(aws: &Aws, cluster: &Arc<Cluster>, request: &Request) -> Result<Value>
     let update = json!({"id": id, "status": "InProgress", "type": "AddonUpdate", "createdAt": now(), "errors": []});
     let key = format!("{name}/{id}");
     state.updates.insert(key.clone(), update.clone());
-    tokio::spawn(roll_out(
-        aws.clone(),
-        cluster.clone(),
-        request.clone(),
-        wanted,
-        Some(key),
-    ));
+    tokio::spawn(roll_out(aws.clone(), cluster.clone(), request.clone(), wanted, Some(key)));
     Ok(update)
 }
 
 /// The slow part of a create or an update. A failed update leaves the old configuration on record.
-async fn roll_out(
-    aws: Aws,
-    cluster: Arc<Cluster>,
-    request: Request,
-    mut wanted: Value,
-    update: Option<String>,
-) {
+async fn roll_out(aws: Aws, cluster: Arc<Cluster>, request: Request, mut wanted: Value, update: Option<String>) {
     wait(&aws, |delays| delays.add_on_update).await;
     let name = request.text("addonName");
     if !existing(&cluster, name).is_ok_and(|add_on| add_on["addonArn"] == wanted["addonArn"]) {
@@ -196,12 +151,7 @@ async fn roll_out(
     let outcome = async { apply(&cluster, objects(&wanted)?, MANAGER, on_conflict).await }.await;
     let state = &mut *cluster.state();
     if let Some(update) = update.as_ref().and_then(|key| state.updates.get_mut(key)) {
-        update["status"] = if outcome.is_ok() {
-            "Successful"
-        } else {
-            "Failed"
-        }
-        .into();
+        update["status"] = if outcome.is_ok() { "Successful" } else { "Failed" }.into();
         if let Err(error) = &outcome {
             update["errors"] = json!([{"errorCode": error.code, "errorMessage": error.message}]);
         }
@@ -217,11 +167,7 @@ async fn roll_out(
             *add_on = wanted;
         }
         Err(error) => {
-            let status = if update.is_some() {
-                "UPDATE_FAILED"
-            } else {
-                "CREATE_FAILED"
-            };
+            let status = if update.is_some() { "UPDATE_FAILED" } else { "CREATE_FAILED" };
             report(add_on, status, &error.code, &error.message);
         }
     }
@@ -237,19 +183,11 @@ async fn with_health(cluster: &Cluster, mut add_on: Value) -> Result<Value> {
         && add_on["addonName"] == "coredns"
         && add_on["status"] == "ACTIVE"
     {
-        let deployment = Api::<Deployment>::namespaced(kube.clone(), "kube-system")
-            .get_opt("coredns")
-            .await?;
+        let deployment = Api::<Deployment>::namespaced(kube.clone(), "kube-system").get_opt("coredns").await?;
         let ready = deployment.and_then(|deployment| deployment.status?.ready_replicas);
         if ready.unwrap_or_default() == 0 {
-            let message =
-                "The add-on is unhealthy because it doesn't have the desired number of replicas.";
-            report(
-                &mut add_on,
-                "DEGRADED",
-                "InsufficientNumberOfReplicas",
-                message,
-            );
+            let message = "The add-on is unhealthy because it doesn't have the desired number of replicas.";
+            report(&mut add_on, "DEGRADED", "InsufficientNumberOfReplicas", message);
         }
     }
     Ok(add_on)
@@ -272,34 +210,18 @@ async fn delete(cluster: &Cluster, name: &str, preserve: bool) -> Result<Value> 
 }
 
 fn locate(kube: &kube::Client, object: &Value) -> (Api<DynamicObject>, String) {
-    let text = |pointer| {
-        object
-            .pointer(pointer)
-            .and_then(Value::as_str)
-            .unwrap_or_default()
-    };
+    let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     let api_version = text("/apiVersion");
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, text("/kind")));
-    (
-        Api::namespaced_with(kube.clone(), "kube-system", &resource),
-        text("/metadata/name").into(),
-    )
+    (Api::namespaced_with(kube.clone(), "kube-system", &resource), text("/metadata/name").into())
 }
 
-async fn apply(
-    cluster: &Cluster,
-    objects: Vec<Value>,
-    manager: &str,
-    on_conflict: &str,
-) -> Result<()> {
+async fn apply(cluster: &Cluster, objects: Vec<Value>, manager: &str, on_conflict: &str) -> Result<()> {
     let Some(kube) = &cluster.kube else {
         return Ok(());
     };
-    let params = PatchParams {
-        force: on_conflict == "OVERWRITE",
-        ..PatchParams::apply(manager)
-    };
+    let params = PatchParams { force: on_conflict == "OVERWRITE", ..PatchParams::apply(manager) };
     for mut object in objects {
         let (api, name) = locate(kube, &object);
         let mut applied = api.patch(&name, &params, &Patch::Apply(&object)).await;
@@ -330,10 +252,7 @@ fn remove_field(value: &mut Value, path: &str) {
             let path = path.trim_start_matches('.');
             fields.remove(path);
             for (key, child) in fields {
-                if let Some(rest) = path
-                    .strip_prefix(key)
-                    .filter(|rest| rest.starts_with(['.', '[']))
-                {
+                if let Some(rest) = path.strip_prefix(key).filter(|rest| rest.starts_with(['.', '['])) {
                     remove_field(child, rest);
                 }
             }

@@ -18,8 +18,7 @@ fn api(kube: &kube::Client) -> Api<ConfigMap> {
 /// Rows that cannot be read authorise nobody.
 fn rows(map: &ConfigMap) -> Vec<Value> {
     let text = map.data.as_ref().and_then(|data| data.get(KEY));
-    text.and_then(|text| serde_saphyr::from_str(text).ok())
-        .unwrap_or_default()
+    text.and_then(|text| serde_saphyr::from_str(text).ok()).unwrap_or_default()
 }
 
 /// A row matches only if its ARN leaves out the role's path.
@@ -33,10 +32,7 @@ fn without_path(role_arn: &str) -> String {
 fn grants(row: &Value, role_arn: &str, kind: NodeKind) -> bool {
     row["rolearn"] == without_path(role_arn)
         && row["username"] == kind.username()
-        && kind
-            .groups()
-            .iter()
-            .all(|&needed| strings(&row["groups"]).any(|group| group == needed))
+        && kind.groups().iter().all(|&needed| strings(&row["groups"]).any(|group| group == needed))
 }
 
 pub async fn has_row(kube: &kube::Client, role_arn: &str, kind: NodeKind) -> Result<bool> {
@@ -47,10 +43,7 @@ pub async fn has_row(kube: &kube::Client, role_arn: &str, kind: NodeKind) -> Res
 /// Adds or removes a pod execution role's row, keeping the others.
 pub async fn set_fargate_row(kube: &kube::Client, role_arn: &str, present: bool) -> Result<()> {
     let kind = NodeKind::Fargate;
-    let params = PostParams {
-        field_manager: Some("eks".into()),
-        ..PostParams::default()
-    };
+    let params = PostParams { field_manager: Some("eks".into()), ..PostParams::default() };
     loop {
         let mut map = api(kube).get_opt(NAME).await?.unwrap_or_default();
         let mut rows = rows(&map);
@@ -60,9 +53,7 @@ pub async fn set_fargate_row(kube: &kube::Client, role_arn: &str, present: bool)
         let arn = without_path(role_arn);
         rows.retain(|row| row["rolearn"] != arn);
         if present {
-            rows.push(
-                json!({"rolearn": arn, "username": kind.username(), "groups": kind.groups()}),
-            );
+            rows.push(json!({"rolearn": arn, "username": kind.username(), "groups": kind.groups()}));
         }
         let text = serde_saphyr::to_string(&rows).map_err(Error::internal)?;
         map.data.get_or_insert_default().insert(KEY.into(), text);

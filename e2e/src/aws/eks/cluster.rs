@@ -52,11 +52,7 @@ impl Cluster {
         ca_pem: &str,
         kube: Option<kube::Client>,
     ) -> Arc<Self> {
-        let Options {
-            cluster_name: name,
-            region,
-            ..
-        } = options;
+        let Options { cluster_name: name, region, .. } = options;
         // Derived and not random, so that the snapshots of two runs compare.
         let id = hex::encode_upper(&Sha256::digest(format!("{region}/{name}"))[..16]);
         let subnets = network.private.iter().chain([&network.public]);
@@ -138,25 +134,13 @@ impl Cluster {
 
     /// An add-on's status is left out: it follows its pods.
     pub fn snapshot(&self) -> Value {
-        fn pick<'a>(
-            resources: impl Iterator<Item = (&'a String, &'a Value)>,
-            fields: &[&str],
-        ) -> Value {
-            let summary = |resource: &Value| -> Value {
-                fields
-                    .iter()
-                    .map(|&field| (field, resource[field].clone()))
-                    .collect()
-            };
-            resources
-                .map(|(name, resource)| (name.clone(), summary(resource)))
-                .collect()
+        fn pick<'a>(resources: impl Iterator<Item = (&'a String, &'a Value)>, fields: &[&str]) -> Value {
+            let summary =
+                |resource: &Value| -> Value { fields.iter().map(|&field| (field, resource[field].clone())).collect() };
+            resources.map(|(name, resource)| (name.clone(), summary(resource))).collect()
         }
         let state = self.state();
-        let entries = state
-            .access_entries
-            .iter()
-            .map(|(arn, entry)| (arn, &entry.description));
+        let entries = state.access_entries.iter().map(|(arn, entry)| (arn, &entry.description));
         json!({
             "fargateProfiles": pick(state.profiles.iter(), &["status", "podExecutionRoleArn", "subnets", "selectors", "tags"]),
             "accessEntries": pick(entries, &["type", "tags"]),

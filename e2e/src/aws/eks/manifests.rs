@@ -13,22 +13,13 @@ const CORE_DNS_FIELDS: [(&str, &str); 8] = [
     ("affinity", "/spec/template/spec/affinity"),
     ("nodeSelector", "/spec/template/spec/nodeSelector"),
     ("tolerations", "/spec/template/spec/tolerations"),
-    (
-        "topologySpreadConstraints",
-        "/spec/template/spec/topologySpreadConstraints",
-    ),
+    ("topologySpreadConstraints", "/spec/template/spec/topologySpreadConstraints"),
 ];
 
 const COREFILE: &str = ".:53 {\n    errors\n    health\n    ready\n    kubernetes cluster.local in-addr.arpa ip6.arpa\n    forward . /etc/resolv.conf\n    cache 30\n}\n";
 
 pub fn is_core_dns_key(key: &str) -> bool {
-    [
-        "computeType",
-        "corefile",
-        "autoScaling",
-        "podDisruptionBudget",
-    ]
-    .contains(&key)
+    ["computeType", "corefile", "autoScaling", "podDisruptionBudget"].contains(&key)
         || CORE_DNS_FIELDS.iter().any(|(known, _)| *known == key)
 }
 
@@ -61,9 +52,7 @@ fn node_affinity(extra: Option<Value>) -> Value {
 
 fn core_dns(version: &str, config: &Value) -> Vec<Value> {
     let labels = json!({"k8s-app": "kube-dns", "eks.amazonaws.com/component": "coredns"});
-    let on_fargate = config["computeType"]
-        .as_str()
-        .is_some_and(|kind| kind.eq_ignore_ascii_case("fargate"));
+    let on_fargate = config["computeType"].as_str().is_some_and(|kind| kind.eq_ignore_ascii_case("fargate"));
     let mut deployment = json!({"spec": {
         "replicas": 2,
         "selector": {"matchLabels": labels},
@@ -107,21 +96,14 @@ fn core_dns(version: &str, config: &Value) -> Vec<Value> {
         object("v1", "ServiceAccount", "coredns", &labels, json!({})),
         object("v1", "ConfigMap", "coredns", &labels, corefile),
         object("v1", "Service", "kube-dns", &labels, service),
-        object(
-            "policy/v1",
-            "PodDisruptionBudget",
-            "coredns",
-            &labels,
-            budget,
-        ),
+        object("policy/v1", "PodDisruptionBudget", "coredns", &labels, budget),
         object("apps/v1", "Deployment", "coredns", &labels, deployment),
     ]
 }
 
 fn node_agent(name: &str, version: &str) -> Vec<Value> {
     let labels = json!({"k8s-app": name});
-    let only_ec2 =
-        json!({"key": COMPUTE_TYPE, "operator": "NotIn", "values": ["fargate", "hybrid", "auto"]});
+    let only_ec2 = json!({"key": COMPUTE_TYPE, "operator": "NotIn", "values": ["fargate", "hybrid", "auto"]});
     let daemon_set = json!({"spec": {
         "selector": {"matchLabels": labels},
         "template": {

@@ -74,18 +74,12 @@ pub async fn handle(aws: &Aws, request: &Request) -> Result<Reply> {
     clusters.push(aws.0.home.clone());
     clusters.retain(|_| request.region == aws.region());
     let names: Vec<_> = clusters.iter().map(|cluster| &cluster.name).collect();
-    let answer = match (
-        request.action.as_str(),
-        request.params["clusterName"].as_str(),
-    ) {
+    let answer = match (request.action.as_str(), request.params["clusterName"].as_str()) {
         ("ListClusters", _) => json!({"clusters": names}),
-        ("ListTagsForResource" | "TagResource" | "UntagResource", _) => {
-            tags::handle(&clusters, request)?
-        }
+        ("ListTagsForResource" | "TagResource" | "UntagResource", _) => tags::handle(&clusters, request)?,
         (_, Some(name)) => {
             let cluster = clusters.iter().find(|cluster| cluster.name == name);
-            let cluster =
-                cluster.ok_or_else(|| not_found(format!("No cluster found for name: {name}.")))?;
+            let cluster = cluster.ok_or_else(|| not_found(format!("No cluster found for name: {name}.")))?;
             once_per_token(aws, cluster, request).await?
         }
         (_, None) => return Err(Error::unsupported(&request.iam_action())),
@@ -111,13 +105,9 @@ async fn act(aws: &Aws, cluster: &Arc<Cluster>, request: &Request) -> Result<Val
     match request.action.as_str() {
         "DescribeCluster" => Ok(cluster.describe(aws)),
         "ListNodegroups" => Ok(json!({"nodegroups": []})),
-        action if action.contains("FargateProfile") => {
-            profiles::handle(aws, cluster, request).await
-        }
+        action if action.contains("FargateProfile") => profiles::handle(aws, cluster, request).await,
         action if action.contains("AccessEntr") => access::handle(aws, cluster, request).await,
-        action if action.contains("PodIdentity") => {
-            pod_identity::handle(aws, cluster, request).await
-        }
+        action if action.contains("PodIdentity") => pod_identity::handle(aws, cluster, request).await,
         _ => add_ons::handle(aws, cluster, request).await,
     }
 }

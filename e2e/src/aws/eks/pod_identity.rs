@@ -17,34 +17,21 @@ pub async fn handle(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<V
         "DeletePodIdentityAssociation" => cluster.state().pod_identities.remove(id),
         _ => cluster.state().pod_identities.get(id).cloned(),
     };
-    let association =
-        association.ok_or_else(|| not_found(format!("No association found for id: {id}.")))?;
+    let association = association.ok_or_else(|| not_found(format!("No association found for id: {id}.")))?;
     Ok(json!({"association": association}))
 }
 
 fn matching(cluster: &Cluster, request: &Request) -> Vec<Value> {
     let fits = |association: &&Value| {
-        ["namespace", "serviceAccount"].iter().all(|&field| {
-            request
-                .params
-                .get(field)
-                .is_none_or(|wanted| *wanted == association[field])
-        })
+        ["namespace", "serviceAccount"]
+            .iter()
+            .all(|&field| request.params.get(field).is_none_or(|wanted| *wanted == association[field]))
     };
-    cluster
-        .state()
-        .pod_identities
-        .values()
-        .filter(fits)
-        .cloned()
-        .collect()
+    cluster.state().pod_identities.values().filter(fits).cloned().collect()
 }
 
 async fn create(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<Value> {
-    if iam::visible_role(aws, request.text("roleArn"))
-        .await?
-        .is_none()
-    {
+    if iam::visible_role(aws, request.text("roleArn")).await?.is_none() {
         return Err(invalid("Role provided in the request does not exist."));
     }
     if !matching(cluster, request).is_empty() {
@@ -62,9 +49,6 @@ async fn create(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<Value
         "createdAt": now(),
         "modifiedAt": now(),
     });
-    cluster
-        .state()
-        .pod_identities
-        .insert(id, association.clone());
+    cluster.state().pod_identities.insert(id, association.clone());
     Ok(association)
 }

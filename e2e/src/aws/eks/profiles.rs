@@ -44,13 +44,8 @@ pub struct Selector {
 impl Cluster {
     pub fn active_profiles(&self) -> Vec<FargateProfile> {
         let state = self.state();
-        let active = state
-            .profiles
-            .values()
-            .filter(|profile| profile["status"] == "ACTIVE");
-        active
-            .filter_map(|profile| FargateProfile::deserialize(profile).ok())
-            .collect()
+        let active = state.profiles.values().filter(|profile| profile["status"] == "ACTIVE");
+        active.filter_map(|profile| FargateProfile::deserialize(profile).ok()).collect()
     }
 }
 
@@ -58,9 +53,7 @@ pub async fn handle(aws: &Aws, cluster: &Arc<Cluster>, request: &Request) -> Res
     let name = request.text("fargateProfileName");
     let profile = match request.action.as_str() {
         "ListFargateProfiles" => {
-            return Ok(
-                json!({"fargateProfileNames": cluster.state().profiles.keys().collect::<Vec<_>>()}),
-            );
+            return Ok(json!({"fargateProfileNames": cluster.state().profiles.keys().collect::<Vec<_>>()}));
         }
         "CreateFargateProfile" => create(aws, cluster, name, request).await?,
         "DeleteFargateProfile" => delete(aws, cluster, name)?,
@@ -93,16 +86,12 @@ async fn create(aws: &Aws, cluster: &Arc<Cluster>, name: &str, request: &Request
     });
     let mut state = cluster.state();
     if state.profiles.contains_key(name) {
-        return Err(in_use(
-            "A Fargate Profile already exists with this name in this cluster.",
-        ));
+        return Err(in_use("A Fargate Profile already exists with this name in this cluster."));
     }
     check_idle(cluster, &state, "create", name)?;
     if state.profiles.len() >= state.profile_quota {
-        let message = format!(
-            "Cluster {} has reached its limit of {} Fargate profiles",
-            cluster.name, state.profile_quota
-        );
+        let message =
+            format!("Cluster {} has reached its limit of {} Fargate profiles", cluster.name, state.profile_quota);
         return Err(Error::new(400, "ResourceLimitExceededException", message));
     }
     state.profiles.insert(name.into(), profile.clone());
@@ -110,11 +99,7 @@ async fn create(aws: &Aws, cluster: &Arc<Cluster>, name: &str, request: &Request
     let (aws, cluster, name) = (aws.clone(), cluster.clone(), name.to_owned());
     tokio::spawn(async move {
         wait(&aws, |delays| delays.profile_create).await;
-        let outcome = if doomed {
-            Err(failure())
-        } else {
-            activate(&aws, &cluster, &role).await
-        };
+        let outcome = if doomed { Err(failure()) } else { activate(&aws, &cluster, &role).await };
         if let Some(profile) = cluster.state().profiles.get_mut(&name) {
             match outcome {
                 Ok(()) => profile["status"] = "ACTIVE".into(),
@@ -146,11 +131,7 @@ fn delete(aws: &Aws, cluster: &Arc<Cluster>, name: &str) -> Result<Value> {
     profile["status"] = "DELETING".into();
     let (aws, cluster, name) = (aws.clone(), cluster.clone(), name.to_owned());
     tokio::spawn(async move {
-        let outcome = if doomed {
-            Err(failure())
-        } else {
-            dismantle(&aws, &cluster, &name).await
-        };
+        let outcome = if doomed { Err(failure()) } else { dismantle(&aws, &cluster, &name).await };
         let profiles = &mut cluster.state().profiles;
         match (outcome, profiles.get_mut(&name)) {
             (Err(error), Some(profile)) => mark_failed(profile, "DELETE_FAILED", &error),
@@ -174,23 +155,15 @@ async fn dismantle(aws: &Aws, cluster: &Cluster, name: &str) -> Result<()> {
 
 fn role_to_unmap(state: &State, name: &str) -> Option<String> {
     let role = state.profiles.get(name)?["podExecutionRoleArn"].as_str()?;
-    let users = state
-        .profiles
-        .values()
-        .filter(|profile| profile["podExecutionRoleArn"] == role);
+    let users = state.profiles.values().filter(|profile| profile["podExecutionRoleArn"] == role);
     (state.unmap_unused_roles && users.count() == 1).then(|| role.into())
 }
 
 /// Disruption budgets are not consulted.
 async fn delete_pods(kube: &kube::Client, profile: &str) -> Result<()> {
     let labelled = ListParams::default().labels(PROFILE_LABEL);
-    let pods = Api::<Pod>::all(kube.clone())
-        .list_metadata(&labelled)
-        .await?;
-    for pod in pods
-        .iter()
-        .filter(|pod| pod.labels()[PROFILE_LABEL] == profile)
-    {
+    let pods = Api::<Pod>::all(kube.clone()).list_metadata(&labelled).await?;
+    for pod in pods.iter().filter(|pod| pod.labels()[PROFILE_LABEL] == profile) {
         let api = Api::<Pod>::namespaced(kube.clone(), &pod.namespace().unwrap_or_default());
         match api.delete(&pod.name_any(), &DeleteParams::default()).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => {}
@@ -206,26 +179,18 @@ fn failure() -> Error {
 
 fn mark_failed(profile: &mut Value, status: &str, error: &Error) {
     profile["status"] = status.into();
-    profile["health"]["issues"] =
-        json!([{"code": error.code, "message": error.message, "resourceIds": []}]);
+    profile["health"]["issues"] = json!([{"code": error.code, "message": error.message, "resourceIds": []}]);
 }
 
 fn check_idle(cluster: &Cluster, state: &State, verb: &str, name: &str) -> Result<()> {
-    let because = format!(
-        "Fargate Profile {name} because cluster {} currently has",
-        cluster.name
-    );
+    let because = format!("Fargate Profile {name} because cluster {} currently has", cluster.name);
     if state.updating {
         let verb = verb[..1].to_uppercase() + &verb[1..];
-        return Err(in_use(format!(
-            "Cannot {verb} {because} an update in progress"
-        )));
+        return Err(in_use(format!("Cannot {verb} {because} an update in progress")));
     }
     for (other, profile) in &state.profiles {
         if let Some(status @ ("CREATING" | "DELETING")) = profile["status"].as_str() {
-            return Err(in_use(format!(
-                "Cannot {verb} {because} Fargate profile {other} in status {status}"
-            )));
+            return Err(in_use(format!("Cannot {verb} {because} Fargate profile {other} in status {status}")));
         }
     }
     Ok(())
@@ -247,17 +212,10 @@ fn check_name(name: &str) -> Result<()> {
 fn selectors(request: &Request) -> Result<Vec<Selector>> {
     let selectors = Vec::<Selector>::deserialize(&request.params["selectors"]).unwrap_or_default();
     if !(1..=MOST_SELECTORS).contains(&selectors.len()) {
-        return Err(invalid(format!(
-            "A Fargate Profile needs 1 to {MOST_SELECTORS} selectors."
-        )));
+        return Err(invalid(format!("A Fargate Profile needs 1 to {MOST_SELECTORS} selectors.")));
     }
-    if selectors
-        .iter()
-        .any(|selector| selector.namespace.is_empty() || selector.labels.len() > MOST_LABELS)
-    {
-        return Err(invalid(format!(
-            "A selector needs a namespace, and has at most {MOST_LABELS} labels."
-        )));
+    if selectors.iter().any(|selector| selector.namespace.is_empty() || selector.labels.len() > MOST_LABELS) {
+        return Err(invalid(format!("A selector needs a namespace, and has at most {MOST_LABELS} labels.")));
     }
     Ok(selectors)
 }
@@ -268,10 +226,7 @@ async fn execution_role(aws: &Aws, role_arn: &str, profile_arn: &str) -> Result<
         principal: ("Service", "eks-fargate-pods.amazonaws.com"),
         action: "sts:AssumeRole",
         resource: role_arn,
-        context: &[
-            ("aws:SourceArn", profile_arn),
-            ("aws:SourceAccount", ACCOUNT),
-        ],
+        context: &[("aws:SourceArn", profile_arn), ("aws:SourceAccount", ACCOUNT)],
     };
     role.filter(|role| attempt.is_allowed_by(&role.trust)).ok_or_else(|| {
         invalid("Misconfigured PodExecutionRole Trust Policy; Please add the eks-fargate-pods.amazonaws.com Service Principal")
@@ -279,24 +234,17 @@ async fn execution_role(aws: &Aws, role_arn: &str, profile_arn: &str) -> Result<
 }
 
 async fn subnets(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<Vec<String>> {
-    let mut ids: Vec<String> = strings(&request.params["subnets"])
-        .map(String::from)
-        .collect();
+    let mut ids: Vec<String> = strings(&request.params["subnets"]).map(String::from).collect();
     if ids.is_empty() {
         ids = cluster.state().subnet_ids.clone();
     }
-    for (id, public) in ids
-        .iter()
-        .zip(network::are_public(aws.moto(), &aws.network().vpc_id, &ids).await?)
-    {
+    for (id, public) in ids.iter().zip(network::are_public(aws.moto(), &aws.network().vpc_id, &ids).await?) {
         let problem = match public {
             Some(false) => continue,
             Some(true) => "is not a private subnet",
             None => "does not exist in the cluster's VPC",
         };
-        return Err(invalid(format!(
-            "Subnet {id} provided in Fargate Profile {problem}"
-        )));
+        return Err(invalid(format!("Subnet {id} provided in Fargate Profile {problem}")));
     }
     Ok(ids)
 }

@@ -29,15 +29,9 @@ pub fn up(place: &Place, demo: bool) -> Result<()> {
         dir.display()
     );
     let shown = quote(&dir.to_string_lossy());
-    ensure!(
-        !is_running(dir)?,
-        "a sandbox is running in {shown}: stop it with `make sandbox-down DIR={shown}`"
-    );
+    ensure!(!is_running(dir)?, "a sandbox is running in {shown}: stop it with `make sandbox-down DIR={shown}`");
 
-    File::options()
-        .create(true)
-        .append(true)
-        .open(pid_file(dir))?;
+    File::options().create(true).append(true).open(pid_file(dir))?;
     let log = dir.join("sandbox.log");
     let mut server = Command::new(std::env::current_exe()?)
         .arg("serve")
@@ -53,37 +47,24 @@ pub fn up(place: &Place, demo: bool) -> Result<()> {
         let line = line?;
         println!("{line}");
         if line == READY {
-            println!(
-                "  Use it:   . {}",
-                quote(&Folder::at(dir)?.env().to_string_lossy())
-            );
+            println!("  Use it:   . {}", quote(&Folder::at(dir)?.env().to_string_lossy()));
             println!("  Stop it:  make sandbox-down DIR={shown}");
             return Ok(());
         }
     }
     server.wait()?;
-    bail!(
-        "the sandbox did not start:\n{}",
-        fs::read_to_string(log)?.trim_end()
-    );
+    bail!("the sandbox did not start:\n{}", fs::read_to_string(log)?.trim_end());
 }
 
 pub async fn serve(place: &Place, demo: bool) -> Result<()> {
     // Held until this process ends, so the pid in a locked file is never a reused one.
     let lock = File::open(pid_file(&place.dir))?;
-    lock.try_lock()
-        .context("another sandbox is running in this folder")?;
+    lock.try_lock().context("another sandbox is running in this folder")?;
     fs::write(pid_file(&place.dir), std::process::id().to_string())?;
     until_stopped(async {
-        let sandbox = if demo {
-            demo::run(place.options()).await?
-        } else {
-            Sandbox::start(place.options()).await?.into()
-        };
-        fs::write(
-            sandbox.folder.env(),
-            environment::script(&sandbox.env(), &sandbox.folder.bin()),
-        )?;
+        let sandbox =
+            if demo { demo::run(place.options()).await? } else { Sandbox::start(place.options()).await?.into() };
+        fs::write(sandbox.folder.env(), environment::script(&sandbox.env(), &sandbox.folder.bin()))?;
         println!("{READY}");
         std::future::pending().await
     })
@@ -106,22 +87,14 @@ pub fn down(dir: &Path) -> Result<()> {
         println!("No sandbox is running in {}.", dir.display());
         return Ok(());
     }
-    let pid = fs::read_to_string(pid_file(dir))?
-        .parse()
-        .context("the sandbox is only just starting: try again")?;
+    let pid = fs::read_to_string(pid_file(dir))?.parse().context("the sandbox is only just starting: try again")?;
     kill(Pid::from_raw(pid), Signal::SIGTERM)?;
     let deadline = Instant::now() + Duration::from_secs(60);
     while is_running(dir)? {
-        ensure!(
-            Instant::now() < deadline,
-            "the sandbox's process {pid} does not stop"
-        );
+        ensure!(Instant::now() < deadline, "the sandbox's process {pid} does not stop");
         std::thread::sleep(Duration::from_millis(50));
     }
-    println!(
-        "The sandbox has stopped. Its logs are still in {}.",
-        dir.display()
-    );
+    println!("The sandbox has stopped. Its logs are still in {}.", dir.display());
     Ok(())
 }
 

@@ -34,10 +34,7 @@ pub async fn run(options: Options) -> Result<Scenario> {
     println!("{INTRODUCTION}");
     heading("A cluster with no nodes, where CoreDNS has nowhere to run");
     let demo = Scenario::from(Sandbox::start(options).await?);
-    eventually("CoreDNS has pods", async || {
-        demo.list("pod", "k8s-app=kube-dns").await.len() == 2
-    })
-    .await;
+    eventually("CoreDNS has pods", async || demo.list("pod", "k8s-app=kube-dns").await.len() == 2).await;
     kubectl(&demo, "get pods -n kube-system").await;
 
     install(&demo).await;
@@ -59,12 +56,8 @@ async fn install(demo: &Scenario) {
     match install.mode {
         Mode::Helm => {
             println!("$ kfs bootstrap --cluster {CLUSTER} > values.yaml");
-            println!(
-                "$ helm install kfs charts/kfs -n kfs-system --create-namespace -f values.yaml"
-            );
-            println!(
-                "A local process plays its pod, with the pod's arguments, service account and IAM role."
-            );
+            println!("$ helm install kfs charts/kfs -n kfs-system --create-namespace -f values.yaml");
+            println!("A local process plays its pod, with the pod's arguments, service account and IAM role.");
         }
         Mode::Laptop => println!("$ kfs crd | kubectl apply --server-side -f -\n$ kfs run &"),
     }
@@ -73,19 +66,13 @@ async fn install(demo: &Scenario) {
 
 async fn apply_stack(demo: &Scenario) {
     heading("One resource gives it Karpenter and DNS, on Fargate");
-    demo.aws.set_delays(aws::Delays {
-        profile_create: Duration::from_secs(2),
-        ..aws::Delays::default()
-    });
+    demo.aws.set_delays(aws::Delays { profile_create: Duration::from_secs(2), ..aws::Delays::default() });
     apply_example(demo, "stack.yaml").await;
     let mut waiting = STAGES.to_vec();
     eventually("every stage is ready", async || {
         let stack = demo.stack().get().await;
         for stage in waiting.extract_if(.., |stage| condition(&stack, stage)["status"] == "True") {
-            println!(
-                "  {stage:<18} {}",
-                text(&condition(&stack, stage)["message"])
-            );
+            println!("  {stage:<18} {}", text(&condition(&stack, stage)["message"]));
         }
         waiting.is_empty()
     })
@@ -106,20 +93,12 @@ async fn interrupt_node(demo: &Scenario) -> Result<()> {
     heading("EC2 takes a Spot instance back");
     let claims = demo.list("nodeclaim", "").await;
     let claim = claims.first().context("the app got no NodeClaim")?;
-    let instance = text(&claim["status"]["providerID"])
-        .rsplit('/')
-        .next()
-        .unwrap_or_default();
-    println!(
-        "The warning for {instance} goes through the stack's EventBridge rule and queue to Karpenter."
-    );
+    let instance = text(&claim["status"]["providerID"]).rsplit('/').next().unwrap_or_default();
+    println!("The warning for {instance} goes through the stack's EventBridge rule and queue to Karpenter.");
     demo.aws.send_spot_interruption(instance).await?;
     demo.wait_gone("nodeclaim", &name(claim)).await;
     wait_for_app(demo).await;
-    println!(
-        "Karpenter drained {} and launched another node.",
-        text(&claim["status"]["nodeName"])
-    );
+    println!("Karpenter drained {} and launched another node.", text(&claim["status"]["nodeName"]));
     show_nodes(demo).await;
     Ok(())
 }
@@ -128,30 +107,14 @@ async fn interrupt_node(demo: &Scenario) -> Result<()> {
 async fn hold_edit(demo: &Scenario) -> String {
     heading("An edit that would replace every node is held");
     let before = demo.claims(POOL).await;
-    let pool =
-        json!({"name": POOL, "spec": {"template": {"metadata": {"labels": {"team": "web"}}}}});
-    kubectl(
-        demo,
-        &format!(
-            "patch kfs default --type merge -p {}",
-            json!({"spec": {"nodePools": [pool]}})
-        ),
-    )
-    .await;
+    let pool = json!({"name": POOL, "spec": {"template": {"metadata": {"labels": {"team": "web"}}}}});
+    kubectl(demo, &format!("patch kfs default --type merge -p {}", json!({"spec": {"nodePools": [pool]}}))).await;
     let rollout = eventually("every node waits for the approval", async || {
-        Some(demo.stack().wait_rollout(POOL, "Pending").await)
-            .filter(|rollout| rollout["nodes"] == before.len())
+        Some(demo.stack().wait_rollout(POOL, "Pending").await).filter(|rollout| rollout["nodes"] == before.len())
     })
     .await;
-    assert_eq!(
-        demo.claims(POOL).await,
-        before,
-        "a node was replaced without an approval"
-    );
-    println!(
-        "New nodes get the label at once. The {} running nodes stay until someone says yes:",
-        before.len()
-    );
+    assert_eq!(demo.claims(POOL).await, before, "a node was replaced without an approval");
+    println!("New nodes get the label at once. The {} running nodes stay until someone says yes:", before.len());
     println!("  status.nodePools[0].rollout: {rollout}");
     kubectl(demo, "get kfs").await;
     text(&rollout["id"]).into()
@@ -161,12 +124,7 @@ async fn refuse_deletion(demo: &Scenario) {
     heading("A deletion that would take the nodes with it is refused");
     let delete = format!("delete nodepool {POOL}");
     println!("$ kubectl {delete}");
-    print!(
-        "{}",
-        demo.kubectl(&format!("{delete} --wait=false"))
-            .fails()
-            .await
-    );
+    print!("{}", demo.kubectl(&format!("{delete} --wait=false")).fails().await);
 }
 
 async fn approve(demo: &Scenario, id: &str) {
@@ -175,10 +133,7 @@ async fn approve(demo: &Scenario, id: &str) {
     println!("$ kfs approve {id}");
     print!("{}", demo.kfs("approve").arg(id).ok().await);
     for left in (0..old.len()).rev() {
-        eventually("an old node goes", async || {
-            demo.claims(POOL).await.intersection(&old).count() <= left
-        })
-        .await;
+        eventually("an old node goes", async || demo.claims(POOL).await.intersection(&old).count() <= left).await;
         println!("  {} of {} nodes replaced", old.len() - left, old.len());
     }
     wait_for_app(demo).await;
@@ -192,15 +147,9 @@ async fn wait_for_app(demo: &Scenario) {
     eventually("the app runs on three settled nodes", async || {
         let mut objects = demo.list("nodeclaim", "").await;
         let pods = demo.list("pod", "app=sample").await;
-        let running = pods
-            .iter()
-            .filter(|pod| pod["status"]["phase"] == "Running")
-            .count();
+        let running = pods.iter().filter(|pod| pod["status"]["phase"] == "Running").count();
         objects.extend(pods);
-        running == 3
-            && objects
-                .iter()
-                .all(|object| object["metadata"]["deletionTimestamp"].is_null())
+        running == 3 && objects.iter().all(|object| object["metadata"]["deletionTimestamp"].is_null())
     })
     .await;
 }
@@ -211,23 +160,11 @@ async fn show_nodes(demo: &Scenario) {
 
 async fn apply_example(demo: &Scenario, file: &str) {
     println!("$ kubectl apply -f examples/{file}");
-    print!(
-        "{}",
-        demo.kubectl("apply -f")
-            .arg(tools::repository().join("examples").join(file))
-            .ok()
-            .await
-    );
+    print!("{}", demo.kubectl("apply -f").arg(tools::repository().join("examples").join(file)).ok().await);
 }
 
 async fn kubectl(demo: &Scenario, arguments: &str) {
-    let shown = arguments.split(' ').map(|word| {
-        if word.contains('"') {
-            format!("'{word}'")
-        } else {
-            word.into()
-        }
-    });
+    let shown = arguments.split(' ').map(|word| if word.contains('"') { format!("'{word}'") } else { word.into() });
     println!("$ kubectl {}", shown.collect::<Vec<_>>().join(" "));
     print!("{}", demo.kubectl(arguments).ok().await);
 }

@@ -47,26 +47,17 @@ struct Place {
 
 impl Place {
     fn options(&self) -> Options {
-        let aws = aws::Options {
-            cluster_name: self.cluster.clone(),
-            ..aws::Options::default()
-        };
-        Options {
-            aws,
-            folder: Some(self.dir.clone()),
-        }
+        let aws = aws::Options { cluster_name: self.cluster.clone(), ..aws::Options::default() };
+        Options { aws, folder: Some(self.dir.clone()) }
     }
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     // The client logs each refused connection while the API server starts.
-    let filter = tracing_subscriber::EnvFilter::try_from_default_env()
-        .unwrap_or_else(|_| "error,kube_client=off".into());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .init();
+    let filter =
+        tracing_subscriber::EnvFilter::try_from_default_env().unwrap_or_else(|_| "error,kube_client=off".into());
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
     match run(Command::parse()).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -80,16 +71,9 @@ async fn run(command: Command) -> Result<()> {
     match command {
         Command::Up(place) => background::up(&place, false),
         Command::Down { dir } => background::down(&dir),
-        Command::Demo { keep: Some(dir) } => background::up(
-            &Place {
-                dir,
-                cluster: demo::CLUSTER.into(),
-            },
-            true,
-        ),
+        Command::Demo { keep: Some(dir) } => background::up(&Place { dir, cluster: demo::CLUSTER.into() }, true),
         Command::Demo { keep: None } => {
-            background::until_stopped(async { demo::run(Options::default()).await.map(drop) })
-                .await?;
+            background::until_stopped(async { demo::run(Options::default()).await.map(drop) }).await?;
             println!("\nThe sandbox is gone. `make demo KEEP=1` leaves it running.");
             Ok(())
         }

@@ -10,51 +10,25 @@ use super::*;
 async fn it_says_what_it_could_not_check_and_writes_nothing() {
     let s = Scenario::without_operator(Options::default()).await;
     let empty = s.kfs("doctor --cluster demo").await;
-    assert!(
-        empty.code == 2 && empty.stdout.contains("broken: NoKarpenter"),
-        "{empty:?}"
-    );
-    assert!(
-        empty.stdout.contains("broken: DnsDown") && !empty.stdout.contains('\x1b'),
-        "{empty:?}"
-    );
+    assert!(empty.code == 2 && empty.stdout.contains("broken: NoKarpenter"), "{empty:?}");
+    assert!(empty.stdout.contains("broken: DnsDown") && !empty.stdout.contains('\x1b'), "{empty:?}");
     let kubeconfig = std::fs::read_to_string(&s.env()["KUBECONFIG"]).unwrap();
-    let as_aws_writes_it = kubeconfig.replace(
-        "\"sandbox\"",
-        "\"arn:aws:eks:us-east-1:123456789012:cluster/demo\"",
-    );
-    let unnamed = s.kfs("doctor").env(
-        "KUBECONFIG",
-        s.write_file("kubeconfig-by-arn", as_aws_writes_it),
-    );
+    let as_aws_writes_it = kubeconfig.replace("\"sandbox\"", "\"arn:aws:eks:us-east-1:123456789012:cluster/demo\"");
+    let unnamed = s.kfs("doctor").env("KUBECONFIG", s.write_file("kubeconfig-by-arn", as_aws_writes_it));
     assert!(unnamed.await.stdout.starts_with("Cluster demo\n"));
     leftovers(&s).await;
 
-    let installed = s
-        .install_helm_karpenter(HelmKarpenter::on(Host::Fargate))
-        .await;
+    let installed = s.install_helm_karpenter(HelmKarpenter::on(Host::Fargate)).await;
     healthy(&s).await;
     let all_well = s.kfs("doctor --verbose").ok().await;
-    assert!(
-        all_well.starts_with("Cluster demo, Karpenter karpenter/karpenter\n"),
-        "{all_well}"
-    );
-    assert!(
-        all_well.contains("passed      dns-port") && all_well.contains("No findings."),
-        "{all_well}"
-    );
+    assert!(all_well.starts_with("Cluster demo, Karpenter karpenter/karpenter\n"), "{all_well}");
+    assert!(all_well.contains("passed      dns-port") && all_well.contains("No findings."), "{all_well}");
 
     s.aws.add_cluster("other").unwrap();
-    for (name, error) in [
-        ("other", "is not the cluster that"),
-        ("absent", "no EKS cluster absent"),
-        ("a/b", "letters"),
-    ] {
+    for (name, error) in [("other", "is not the cluster that"), ("absent", "no EKS cluster absent"), ("a/b", "letters")]
+    {
         let output = s.kfs("doctor --cluster").arg(name).await;
-        assert!(
-            output.code == 1 && output.stderr.contains(error),
-            "{output:?}"
-        );
+        assert!(output.code == 1 && output.stderr.contains(error), "{output:?}");
     }
     without_aws(&s, &installed).await;
     as_a_viewer(&s).await;
@@ -62,11 +36,7 @@ async fn it_says_what_it_could_not_check_and_writes_nothing() {
 
     set_env(&s, "INTERRUPTION_QUEUE-").await;
     let sqs = aws_sdk_sqs::Client::new(&s.aws.sdk_config());
-    sqs.delete_queue()
-        .queue_url(&installed.queue_url)
-        .send()
-        .await
-        .unwrap();
+    sqs.delete_queue().queue_url(&installed.queue_url).send().await.unwrap();
     warned(&s, "InterruptionsOff", "pool default launches Spot").await;
     s.delete("crd", "nodeclaims.karpenter.sh").await;
     finds(&s, &["CrdMissing", "InterruptionsOff"], 2).await;
@@ -77,188 +47,90 @@ async fn it_says_what_it_could_not_check_and_writes_nothing() {
 
 fn unchecked(output: &Output, code: i32, why: &str) -> Vec<String> {
     let report = output.json();
-    let checks = list(&report["checks"])
-        .iter()
-        .filter(|check| check["status"] == "unchecked");
-    assert!(
-        output.code == code
-            && checks
-                .clone()
-                .all(|check| text(&check["cause"]).contains(why)),
-        "{output:?}"
-    );
-    assert!(
-        checks_with(&report, "passed").contains(&"karpenter-size"),
-        "{output:?}"
-    );
+    let checks = list(&report["checks"]).iter().filter(|check| check["status"] == "unchecked");
+    assert!(output.code == code && checks.clone().all(|check| text(&check["cause"]).contains(why)), "{output:?}");
+    assert!(checks_with(&report, "passed").contains(&"karpenter-size"), "{output:?}");
     checks.map(|check| text(&check["name"]).into()).collect()
 }
 
 async fn without_aws(s: &Scenario, installed: &Installed) {
     s.aws.deny("events:*");
-    assert_eq!(
-        unchecked(&s.kfs("doctor -o json").await, 1, "AWS denied events:"),
-        ["interruption"]
-    );
+    assert_eq!(unchecked(&s.kfs("doctor -o json").await, 1, "AWS denied events:"), ["interruption"]);
     let shown = s.kfs("doctor").await.stdout;
-    assert!(
-        shown.contains("not checked: interruption") && !shown.contains("No findings."),
-        "{shown}"
-    );
+    assert!(shown.contains("not checked: interruption") && !shown.contains("No findings."), "{shown}");
 
     set_access_entry(s, &installed.node_role, Some("STANDARD")).await;
     let output = s.kfs("doctor -o json").await;
-    assert_eq!(
-        unchecked(&output, 2, "AWS denied events:"),
-        ["interruption"]
-    );
-    assert_eq!(
-        output.json()["findings"][0]["reason"],
-        "WrongAccessEntryType"
-    );
+    assert_eq!(unchecked(&output, 2, "AWS denied events:"), ["interruption"]);
+    assert_eq!(output.json()["findings"][0]["reason"], "WrongAccessEntryType");
     set_access_entry(s, &installed.node_role, Some("EC2_LINUX")).await;
     s.aws.clear_denials();
 
     let mut keyless = s.program("kfs", s.env_without_keys(s.env()["KUBECONFIG"].as_ref()));
     keyless.args(["doctor", "-o", "json"]);
-    let output = tokio::process::Command::from(keyless)
-        .output()
-        .await
-        .unwrap();
-    assert!(
-        unchecked(&output.into(), 1, "no working AWS credentials").contains(&"irsa-trust".into())
-    );
+    let output = tokio::process::Command::from(keyless).output().await.unwrap();
+    assert!(unchecked(&output.into(), 1, "no working AWS credentials").contains(&"irsa-trust".into()));
 
     s.aws.set_faults(Faults::always(Fault::Hang, "events:*"));
     let late = s.kfs("doctor -o json --timeout 3s").await;
     // On a slow machine the API server may miss the deadline too.
-    assert!(
-        late.code == 1 && format!("{late:?}").contains("in time"),
-        "{late:?}"
-    );
+    assert!(late.code == 1 && format!("{late:?}").contains("in time"), "{late:?}");
     s.aws.set_faults(Faults::default());
 }
 
 async fn as_a_viewer(s: &Scenario) {
     let rules = json!([{"apiGroups": ["", "apps", "karpenter.sh", "karpenter.k8s.aws", "karpenterfargate.dev"], "resources": ["*"], "verbs": ["get", "list"]}]);
     s.apply(json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "viewer"}, "rules": rules})).await;
-    s.kubectl(
-        "create clusterrolebinding viewer --clusterrole=viewer --serviceaccount=default:default",
-    )
-    .ok()
-    .await;
+    s.kubectl("create clusterrolebinding viewer --clusterrole=viewer --serviceaccount=default:default").ok().await;
     let token = s.service_account_token("default", "default", &[]).await;
-    let kubeconfig = s
-        .control_plane
-        .access
-        .write_kubeconfig("viewer", &token, "default")
-        .unwrap();
+    let kubeconfig = s.control_plane.access.write_kubeconfig("viewer", &token, "default").unwrap();
     let output = eventually("the role is in effect", async || {
         let output = s.kfs("doctor -o json").env("KUBECONFIG", &kubeconfig).await;
-        Some(output)
-            .filter(|output| checks_with(&output.json(), "unchecked") == ["crds", "webhooks"])
+        Some(output).filter(|output| checks_with(&output.json(), "unchecked") == ["crds", "webhooks"])
     })
     .await;
     unchecked(&output, 1, "forbidden");
 }
 
 async fn leftovers(s: &Scenario) {
-    let tags = [
-        ("eks:eks-cluster-name", "demo"),
-        ("karpenter.sh/nodepool", "old"),
-        ("karpenter.k8s.aws/ec2nodeclass", "old"),
-    ];
+    let tags =
+        [("eks:eks-cluster-name", "demo"), ("karpenter.sh/nodepool", "old"), ("karpenter.k8s.aws/ec2nodeclass", "old")];
     let tags = tags.map(|(key, value)| Tag::builder().key(key).value(value).build());
-    let tags = TagSpecification::builder()
-        .resource_type(ResourceType::Instance)
-        .set_tags(Some(tags.into()));
-    let launch = ec2(s)
-        .run_instances()
-        .image_id("ami-12345678")
-        .min_count(1)
-        .max_count(1);
-    let launched = launch
-        .subnet_id(&s.aws.network().private[0].id)
-        .tag_specifications(tags.build())
-        .send()
-        .await
-        .unwrap();
+    let tags = TagSpecification::builder().resource_type(ResourceType::Instance).set_tags(Some(tags.into()));
+    let launch = ec2(s).run_instances().image_id("ami-12345678").min_count(1).max_count(1);
+    let launched =
+        launch.subnet_id(&s.aws.network().private[0].id).tag_specifications(tags.build()).send().await.unwrap();
     let id = launched.instances()[0].instance_id().unwrap();
-    let create = iam(s)
-        .create_instance_profile()
-        .instance_profile_name("demo_1");
-    create
-        .path("/karpenter/us-east-1/demo/gone/")
-        .send()
-        .await
-        .unwrap();
+    let create = iam(s).create_instance_profile().instance_profile_name("demo_1");
+    create.path("/karpenter/us-east-1/demo/gone/").send().await.unwrap();
 
     let report = s.kfs("doctor --cluster demo -o json").await.json();
-    let left: Vec<_> = list(&report["findings"])
-        .iter()
-        .filter(|finding| finding["check"] == "leftovers")
-        .collect();
+    let left: Vec<_> = list(&report["findings"]).iter().filter(|finding| finding["check"] == "leftovers").collect();
     assert_eq!(left.len(), 2, "{report}");
     saying(left[0].clone(), id);
     saying(left[1].clone(), "--instance-profile-name=demo_1");
-    ec2(s)
-        .terminate_instances()
-        .instance_ids(id)
-        .send()
-        .await
-        .unwrap();
-    iam(s)
-        .delete_instance_profile()
-        .instance_profile_name("demo_1")
-        .send()
-        .await
-        .unwrap();
+    ec2(s).terminate_instances().instance_ids(id).send().await.unwrap();
+    iam(s).delete_instance_profile().instance_profile_name("demo_1").send().await.unwrap();
 }
 
 async fn private_subnets(s: &Scenario, installed: &Installed) {
     let network = s.aws.network();
     s.karpenter.set_paused(true);
-    create_profile(
-        s,
-        "isolated",
-        "karpenter",
-        &installed.pod_execution_role,
-        &network.isolated.id,
-    )
-    .await;
-    eventually("the profile is active", async || {
-        s.aws.fargate_profiles().len() == 2
-    })
-    .await;
-    s.patch("deployment", KARPENTER, json!({"spec": {"replicas": 1}}))
-        .await;
+    create_profile(s, "isolated", "karpenter", &installed.pod_execution_role, &network.isolated.id).await;
+    eventually("the profile is active", async || s.aws.fargate_profiles().len() == 2).await;
+    s.patch("deployment", KARPENTER, json!({"spec": {"replicas": 1}})).await;
     set_env(s, "AWS_REGION=us-east-1").await;
-    finds(
-        s,
-        &[
-            "ImageUnreachable",
-            "IsolatedVpcNotSet",
-            "VpcEndpointsMissing",
-            "IamUnreachable",
-        ],
-        0,
-    )
-    .await;
+    finds(s, &["ImageUnreachable", "IsolatedVpcNotSet", "VpcEndpointsMissing", "IamUnreachable"], 0).await;
 
-    s.kubectl("-n karpenter set image deployment/karpenter controller=mirror.invalid/karpenter/controller:1.14.1").ok().await;
+    s.kubectl("-n karpenter set image deployment/karpenter controller=mirror.invalid/karpenter/controller:1.14.1")
+        .ok()
+        .await;
     set_env(s, "ISOLATED_VPC=true").await;
     let profile = s.get("ec2nodeclass", "default").await["status"]["instanceProfile"].take();
     patch_class(s, json!({"role": null, "instanceProfile": profile})).await;
     let add_endpoint = async |service: &str| {
-        let create = ec2(s)
-            .create_vpc_endpoint()
-            .vpc_id(&network.vpc_id)
-            .vpc_endpoint_type(VpcEndpointType::Interface);
-        create
-            .service_name(format!("com.amazonaws.us-east-1.{service}"))
-            .send()
-            .await
-            .unwrap();
+        let create = ec2(s).create_vpc_endpoint().vpc_id(&network.vpc_id).vpc_endpoint_type(VpcEndpointType::Interface);
+        create.service_name(format!("com.amazonaws.us-east-1.{service}")).send().await.unwrap();
     };
     for service in ["ec2", "ecr.api", "ecr.dkr", "eks", "s3", "sqs", "ssm"] {
         add_endpoint(service).await;

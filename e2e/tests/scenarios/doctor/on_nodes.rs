@@ -11,22 +11,11 @@ const POOL_CRD: &str = "nodepools.karpenter.sh";
 
 #[tokio::test]
 async fn it_names_what_breaks_a_helm_install_on_a_node_group_in_china() {
-    let aws = aws::Options {
-        region: "cn-north-1".into(),
-        ..aws::Options::default()
-    };
-    let s = Scenario::without_operator(Options {
-        aws,
-        ..Options::default()
-    })
-    .await;
-    let how = HelmKarpenter {
-        version: VERSION,
-        ..HelmKarpenter::on(Host::NodeGroup)
-    };
+    let aws = aws::Options { region: "cn-north-1".into(), ..aws::Options::default() };
+    let s = Scenario::without_operator(Options { aws, ..Options::default() }).await;
+    let how = HelmKarpenter { version: VERSION, ..HelmKarpenter::on(Host::NodeGroup) };
     let installed = s.install_helm_karpenter(how).await;
-    s.run_app_on("app", 1, json!({"karpenter.sh/nodepool": "default"}))
-        .await;
+    s.run_app_on("app", 1, json!({"karpenter.sh/nodepool": "default"})).await;
     healthy(&s).await;
 
     // Otherwise the steps would replace the node.
@@ -44,67 +33,30 @@ async fn rules(s: &Scenario, installed: &Installed) {
     let events = aws_sdk_eventbridge::Client::new(&s.aws.sdk_config());
     let target = || Target::builder().id("queue").arn(&installed.queue_arn);
     let put = async |rule: &str, target: aws_sdk_eventbridge::types::builders::TargetBuilder| {
-        events
-            .put_targets()
-            .rule(rule)
-            .targets(target.build().unwrap())
-            .send()
-            .await
-            .unwrap();
+        events.put_targets().rule(rule).targets(target.build().unwrap()).send().await.unwrap();
     };
-    events
-        .disable_rule()
-        .name("demo-spot")
-        .send()
-        .await
-        .unwrap();
+    events.disable_rule().name("demo-spot").send().await.unwrap();
     broken(s, "RuleDisabled", "enable-rule --name=demo-spot").await;
     events.enable_rule().name("demo-spot").send().await.unwrap();
 
     // As a second cluster with the same rule names would.
-    put(
-        "demo-spot",
-        target().arn(format!("{}-green", installed.queue_arn)),
-    )
-    .await;
-    broken(
-        s,
-        "EventsNotRouted",
-        "EC2 Spot Instance Interruption Warning",
-    )
-    .await;
+    put("demo-spot", target().arn(format!("{}-green", installed.queue_arn))).await;
+    broken(s, "EventsNotRouted", "EC2 Spot Instance Interruption Warning").await;
     put("demo-spot", target().input_path("$.detail")).await;
     broken(s, "TargetRewritesEvents", "demo-spot").await;
     put("demo-spot", target()).await;
 
     let all_of_ec2 = json!({"source": ["aws.ec2"]}).to_string();
-    events
-        .put_rule()
-        .name("green")
-        .event_pattern(all_of_ec2)
-        .send()
-        .await
-        .unwrap();
+    events.put_rule().name("green").event_pattern(all_of_ec2).send().await.unwrap();
     put("green", target()).await;
     warned(s, "QueueShared", "green").await;
-    events
-        .remove_targets()
-        .rule("green")
-        .ids("queue")
-        .send()
-        .await
-        .unwrap();
+    events.remove_targets().rule("green").ids("queue").send().await.unwrap();
 }
 
 async fn queue(s: &Scenario, installed: &Installed) {
     let sqs = aws_sdk_sqs::Client::new(&s.aws.sdk_config());
     let set = async |name: QueueAttributeName, value: String| {
-        sqs.set_queue_attributes()
-            .queue_url(&installed.queue_url)
-            .attributes(name, value)
-            .send()
-            .await
-            .unwrap();
+        sqs.set_queue_attributes().queue_url(&installed.queue_url).attributes(name, value).send().await.unwrap();
     };
     let policy = |service: &str| {
         let statement = json!({"Effect": "Allow", "Principal": {"Service": service}, "Action": "sqs:SendMessage", "Resource": installed.queue_arn});
@@ -118,12 +70,7 @@ async fn queue(s: &Scenario, installed: &Installed) {
     set(QueueAttributeName::KmsMasterKeyId, "alias/events".into()).await;
 
     set_env(s, "INTERRUPTION_QUEUE-").await;
-    broken(
-        s,
-        "QueueNotConfigured",
-        "settings.interruptionQueue to demo",
-    )
-    .await;
+    broken(s, "QueueNotConfigured", "settings.interruptionQueue to demo").await;
     set_env(s, &format!("INTERRUPTION_QUEUE={}", installed.queue_arn)).await;
     broken(s, "QueueNotFound", "no URL or ARN").await;
     set_env(s, "INTERRUPTION_QUEUE=demo").await;
@@ -135,46 +82,20 @@ async fn permissions(s: &Scenario, installed: &Installed) {
         let mut statement = json!({"Effect": "Deny", "Action": action, "Resource": "*"});
         json_patch::merge(&mut statement, &json!({"Condition": condition}));
         let policy = json!({"Version": "2012-10-17", "Statement": [statement]});
-        let put = iam(s)
-            .put_role_policy()
-            .role_name(role)
-            .policy_name("limit");
-        put.policy_document(policy.to_string())
-            .send()
-            .await
-            .unwrap();
+        let put = iam(s).put_role_policy().role_name(role).policy_name("limit");
+        put.policy_document(policy.to_string()).send().await.unwrap();
     };
     deny("sqs:Receive*", Value::Null).await;
     broken(s, "CannotReadQueue", "sqs:ReceiveMessage").await;
     deny("iam:ListInstanceProfiles", Value::Null).await;
     broken(s, "PermissionsMissing", "needs iam:ListInstanceProfiles,").await;
-    deny(
-        "iam:PassRole",
-        json!({"StringNotEquals": {"iam:PassedToService": "ec2.amazonaws.com"}}),
-    )
-    .await;
+    deny("iam:PassRole", json!({"StringNotEquals": {"iam:PassedToService": "ec2.amazonaws.com"}})).await;
     broken(s, "CannotPassNodeRole", "ec2.amazonaws.com.cn").await;
-    iam(s)
-        .delete_role_policy()
-        .role_name(role)
-        .policy_name("limit")
-        .send()
-        .await
-        .unwrap();
+    iam(s).delete_role_policy().role_name(role).policy_name("limit").send().await.unwrap();
 
-    iam(s)
-        .delete_service_linked_role()
-        .role_name("AWSServiceRoleForEC2Spot")
-        .send()
-        .await
-        .unwrap();
+    iam(s).delete_service_linked_role().role_name("AWSServiceRoleForEC2Spot").send().await.unwrap();
     broken(s, "SpotRoleMissing", "spot.amazonaws.com").await;
-    iam(s)
-        .create_service_linked_role()
-        .aws_service_name("spot.amazonaws.com")
-        .send()
-        .await
-        .unwrap();
+    iam(s).create_service_linked_role().aws_service_name("spot.amazonaws.com").send().await.unwrap();
 }
 
 async fn joining(s: &Scenario, installed: &Installed) {
@@ -196,12 +117,7 @@ async fn joining(s: &Scenario, installed: &Installed) {
         "Client.InvalidKMSKey.InvalidState",
         "The KMS key provided is in an incorrect state",
     );
-    broken(
-        s,
-        "InstancesDieAtLaunch",
-        "Client.InvalidKMSKey.InvalidState",
-    )
-    .await;
+    broken(s, "InstancesDieAtLaunch", "Client.InvalidKMSKey.InvalidState").await;
     s.aws.forget_dead_instance();
     s.patch_status("nodepool", "default", status).await;
 
@@ -230,58 +146,28 @@ async fn joining(s: &Scenario, installed: &Installed) {
 
 async fn versions(s: &Scenario) {
     let apply_crds = async |version: &str| {
-        let all: Vec<String> = registry::crds(version)
-            .unwrap()
-            .into_iter()
-            .map(|(_, crd)| crd)
-            .collect();
-        s.kubectl("apply --server-side --force-conflicts -f -")
-            .stdin(all.join("\n---\n"))
-            .ok()
-            .await;
+        let all: Vec<String> = registry::crds(version).unwrap().into_iter().map(|(_, crd)| crd).collect();
+        s.kubectl("apply --server-side --force-conflicts -f -").stdin(all.join("\n---\n")).ok().await;
     };
     apply_crds("1.9.2").await;
-    broken(
-        s,
-        "CrdsOutdated",
-        "EC2NodeClass lacks placementGroupSelector of 1.11",
-    )
-    .await;
+    broken(s, "CrdsOutdated", "EC2NodeClass lacks placementGroupSelector of 1.11").await;
     apply_crds(VERSION).await;
 
     let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": {"service": {"namespace": "kube-system", "name": "karpenter"}}});
-    s.patch(
-        "crd",
-        POOL_CRD,
-        json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}),
-    )
-    .await;
+    s.patch("crd", POOL_CRD, json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}})).await;
     follow(s, &broken(s, "ConversionWebhookLeft", POOL_CRD).await).await;
 
-    let release =
-        json!({"meta.helm.sh/release-name": "crds", "meta.helm.sh/release-namespace": "karpenter"});
+    let release = json!({"meta.helm.sh/release-name": "crds", "meta.helm.sh/release-namespace": "karpenter"});
     for crd in [POOL_CRD, "nodeclaims.karpenter.sh"] {
-        s.patch("crd", crd, json!({"metadata": {"annotations": release}}))
-            .await;
+        s.patch("crd", crd, json!({"metadata": {"annotations": release}})).await;
     }
-    follow(
-        s,
-        &warned(
-            s,
-            "CrdNotOwnedByHelm",
-            "not ec2nodeclasses.karpenter.k8s.aws",
-        )
-        .await,
-    )
-    .await;
+    follow(s, &warned(s, "CrdNotOwnedByHelm", "not ec2nodeclasses.karpenter.k8s.aws").await).await;
 
     s.aws.set_kubernetes_version("1.36");
     warned(s, "UnsupportedVersion", "up to 1.35").await;
     s.aws.set_kubernetes_version("1.34");
 
-    s.kubectl("create deployment second --image=public.ecr.aws/karpenter/controller:1.12.2")
-        .ok()
-        .await;
+    s.kubectl("create deployment second --image=public.ecr.aws/karpenter/controller:1.12.2").ok().await;
     broken(s, "AnotherKarpenter", "default/second").await;
     s.delete("deployment", "default/second").await;
 }
@@ -296,8 +182,7 @@ async fn pools_and_classes(s: &Scenario) {
             broken(s, "SubnetsNotFound", "karpenter.sh/discovery=green").await;
         }
     }
-    let patch_pool =
-        async |spec: Value| s.patch("nodepool", "default", json!({"spec": spec})).await;
+    let patch_pool = async |spec: Value| s.patch("nodepool", "default", json!({"spec": spec})).await;
     let naming = |class: &str| json!({"template": {"spec": {"nodeClassRef": {"name": class}}}});
     patch_pool(naming("renamed")).await;
     broken(s, "NodeClassNotFound", "class renamed").await;
@@ -327,15 +212,7 @@ async fn pools_and_classes(s: &Scenario) {
     broken(s, "NodeClassTerminating", "keep it from going").await;
     s.wait_for_garbage_collector().await;
     s.delete("nodepool", "default").await;
-    saying(
-        finds(s, &["NodePoolDeleted", "NodeClassTerminating"], 2).await,
-        "draining at once",
-    );
+    saying(finds(s, &["NodePoolDeleted", "NodeClassTerminating"], 2).await, "draining at once");
     s.delete("crd", "ec2nodeclasses.karpenter.k8s.aws").await;
-    finds(
-        s,
-        &["CrdTerminating", "NodePoolDeleted", "NodeClassTerminating"],
-        2,
-    )
-    .await;
+    finds(s, &["CrdTerminating", "NodePoolDeleted", "NodeClassTerminating"], 2).await;
 }

@@ -21,14 +21,8 @@ enum Phase {
     Teardown,
 }
 
-const PHASES: [Phase; 6] = [
-    Phase::Create,
-    Phase::ProfileChange,
-    Phase::Upgrade,
-    Phase::Rollout,
-    Phase::Retirement,
-    Phase::Teardown,
-];
+const PHASES: [Phase; 6] =
+    [Phase::Create, Phase::ProfileChange, Phase::Upgrade, Phase::Rollout, Phase::Retirement, Phase::Teardown];
 
 /// The state after each phase when nothing goes wrong. The scenarios share one such run.
 pub async fn clean() -> &'static [State] {
@@ -43,15 +37,8 @@ pub async fn clean() -> &'static [State] {
         let mut after = trial.s.aws.snapshot().await.unwrap();
         after["serviceLinkedRoles"] = before["serviceLinkedRoles"].clone();
         // EKS has no call that unsets an add-on's configuration.
-        assert_eq!(
-            after["addons"]["coredns"]["configurationValues"].take(),
-            "{}"
-        );
-        assert_eq!(
-            state::differences(&before, &after),
-            [""; 0],
-            "the teardown leaks"
-        );
+        assert_eq!(after["addons"]["coredns"]["configurationValues"].take(), "{}");
+        assert_eq!(state::differences(&before, &after), [""; 0], "the teardown leaks");
         states
     };
     STATES.get_or_init(run).await
@@ -92,11 +79,7 @@ async fn travel(trial: &mut Trial, phase: Phase) -> State {
         Phase::Rollout => replace_blue(trial, "blue").await,
         Phase::Retirement => {
             replace_blue(trial, "green").await;
-            trial
-                .until("blue is gone", async |s| {
-                    s.find("nodepool", "blue").await.is_none()
-                })
-                .await;
+            trial.until("blue is gone", async |s| s.find("nodepool", "blue").await.is_none()).await;
         }
         Phase::Teardown => {
             tear_down(trial).await;
@@ -110,11 +93,9 @@ async fn travel(trial: &mut Trial, phase: Phase) -> State {
 }
 
 fn pools(web: &str, edition: &str) -> Value {
-    let pool = |name: &str, labels: Value| json!({"name": name, "spec": {"template": {"metadata": {"labels": labels}}}});
-    json!([
-        pool(web, json!({"tier": "web", "edition": edition})),
-        pool("steady", json!({"tier": "steady"})),
-    ])
+    let pool =
+        |name: &str, labels: Value| json!({"name": name, "spec": {"template": {"metadata": {"labels": labels}}}});
+    json!([pool(web, json!({"tier": "web", "edition": edition})), pool("steady", json!({"tier": "steady"})),])
 }
 
 async fn create(trial: &mut Trial) {
@@ -138,10 +119,7 @@ async fn replace_blue(trial: &mut Trial, successor: &str) {
     trial.s.stack().patch(edit).await;
     let status = trial.settle().await;
     let rollout = rollout(&status, "blue");
-    assert_eq!(
-        (text(&rollout["state"]), &rollout["nodes"]),
-        ("Pending", &json!(2))
-    );
+    assert_eq!((text(&rollout["state"]), &rollout["nodes"]), ("Pending", &json!(2)));
 
     let old = trial.s.claims("blue").await;
     trial.may_go.extend(old.clone());
@@ -158,18 +136,10 @@ async fn replace_blue(trial: &mut Trial, successor: &str) {
 
 async fn tear_down(trial: &mut Trial) {
     let s = &trial.s;
-    trial
-        .may_go
-        .extend(s.claims_by_pool().await.into_values().flatten());
-    s.stack()
-        .annotate("karpenterfargate.dev/allow-delete", "true")
-        .await;
+    trial.may_go.extend(s.claims_by_pool().await.into_values().flatten());
+    s.stack().annotate("karpenterfargate.dev/allow-delete", "true").await;
     s.delete("kfs", "default").await;
-    trial
-        .until("the stack is gone", async |s| {
-            s.find("kfs", "default").await.is_none()
-        })
-        .await;
+    trial.until("the stack is gone", async |s| s.find("kfs", "default").await.is_none()).await;
     trial
         .until("CoreDNS has left Fargate", async |s| {
             let pods = s.list("pod", "k8s-app=kube-dns").await;

@@ -93,8 +93,7 @@ impl Wishes {
     fn is_met_by(&self, claim: &Value) -> bool {
         let labels = &claim["metadata"]["labels"];
         (0..TEAMS.len()).any(|team| {
-            labels["karpenter.sh/nodepool"] == self.pool_name(team)
-                && labels["edited"] == self.labels(team)["edited"]
+            labels["karpenter.sh/nodepool"] == self.pool_name(team) && labels["edited"] == self.labels(team)["edited"]
         })
     }
 }
@@ -126,10 +125,7 @@ pub async fn run(trial: &mut Trial, seeds: Range<u64>, steps: usize) {
     }
     let lost = walk.trial.s.karpenter.terminations().len();
     println!("{lost} nodes went, each with an approval");
-    assert!(
-        lost > 0,
-        "no approval ever cost a node, so nothing is shown"
-    );
+    assert!(lost > 0, "no approval ever cost a node, so nothing is shown");
 }
 
 impl Walk<'_> {
@@ -193,9 +189,7 @@ impl Walk<'_> {
     async fn approve(&mut self, choice: usize) -> bool {
         let status = self.settle().await;
         let pools = status["nodePools"].as_array().into_iter().flatten();
-        let mut waiting = pools
-            .filter(|pool| pool["rollout"]["state"] == "Pending")
-            .cycle();
+        let mut waiting = pools.filter(|pool| pool["rollout"]["state"] == "Pending").cycle();
         let Some(pool) = waiting.nth(choice) else {
             return false;
         };
@@ -227,9 +221,7 @@ impl Walk<'_> {
         self.settle().await;
         self.trial.s.karpenter.publish_ami();
         self.trial
-            .until("every node has drifted", async |s| {
-                s.list("nodeclaim", "").await.iter().all(is_drifted)
-            })
+            .until("every node has drifted", async |s| s.list("nodeclaim", "").await.iter().all(is_drifted))
             .await;
     }
 

@@ -76,22 +76,14 @@ pub fn differences(expected: &Value, found: &Value) -> Vec<String> {
         let at = |state: &Value| json!(state.pointer(path));
         format!("{path}: expected {}, found {}", at(expected), at(found))
     };
-    json_patch::diff(expected, found)
-        .iter()
-        .map(describe)
-        .collect()
+    json_patch::diff(expected, found).iter().map(describe).collect()
 }
 
 /// Karpenter gives its instance profiles random names and paths.
 async fn account(s: &Scenario) -> Value {
     let mut account = s.aws.snapshot().await.unwrap();
-    let profiles = account["instanceProfiles"]
-        .as_object()
-        .into_iter()
-        .flatten();
-    account["instanceProfiles"] = profiles
-        .map(|(_, profile)| profile["roles"].clone())
-        .collect();
+    let profiles = account["instanceProfiles"].as_object().into_iter().flatten();
+    account["instanceProfiles"] = profiles.map(|(_, profile)| profile["roles"].clone()).collect();
     account
 }
 
@@ -110,10 +102,7 @@ async fn objects(s: &Scenario) -> BTreeMap<String, Value> {
             keep(kind, object);
         }
     }
-    for (kind, name) in [
-        ("deployment", "kube-system/coredns"),
-        ("configmap", "kube-system/aws-auth"),
-    ] {
+    for (kind, name) in [("deployment", "kube-system/coredns"), ("configmap", "kube-system/aws-auth")] {
         if let Some(object) = s.find(kind, name).await {
             keep(kind, object);
         }
@@ -127,11 +116,7 @@ async fn status(s: &Scenario) -> Value {
         return Value::Null;
     };
     let mut status = stack["status"].to_string();
-    for pool in stack["status"]["nodePools"]
-        .as_array()
-        .into_iter()
-        .flatten()
-    {
+    for pool in stack["status"]["nodePools"].as_array().into_iter().flatten() {
         if let Some(id) = pool["rollout"]["id"].as_str() {
             status = status.replace(id, "ID");
         }
@@ -161,9 +146,7 @@ async fn nodes(s: &Scenario) -> BTreeMap<String, usize> {
 /// or here under a second name or with a deletion in between.
 fn made_and_removed_in_aws(s: &Scenario, since: Marks) -> BTreeSet<String> {
     let mut calls = s.aws.product_writes_since(since.0);
-    calls.retain(|call| {
-        call.succeeded() && (call.action.starts_with("Create") || call.action.starts_with("Delete"))
-    });
+    calls.retain(|call| call.succeeded() && (call.action.starts_with("Create") || call.action.starts_with("Delete")));
     let describe = |call: aws::Call| {
         let fields = call.params.as_object().into_iter().flatten();
         let names: Vec<_> = fields
@@ -184,8 +167,7 @@ fn made_and_removed_in_kubernetes(s: &Scenario, since: Marks) -> BTreeMap<String
             ("delete", 200) => "delete",
             _ => return None,
         };
-        let is_passing =
-            ["pods", "pods/eviction", "events", "nodeclaims"].contains(&&*write.resource);
+        let is_passing = ["pods", "pods/eviction", "events", "nodeclaims"].contains(&&*write.resource);
         (!is_passing).then(|| format!("{verb} {} {}", write.resource, write.name))
     }))
 }

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kfs_e2e::aws::Delays;
-use kfs_e2e::harness::{
-    self, Check, Install, Operator, Scenario, Write, Writes, condition, name, text,
-};
+use kfs_e2e::harness::{self, Check, Install, Operator, Scenario, Write, Writes, condition, name, text};
 use serde_json::{Value, json};
 
 const LOOK_EVERY: Duration = Duration::from_millis(300);
@@ -71,11 +69,7 @@ impl Trial {
     }
 
     /// Lets the operator work, under the plan's blows, until `check` succeeds.
-    pub async fn until<C: Check>(
-        &mut self,
-        what: &str,
-        check: impl AsyncFn(&Scenario) -> C,
-    ) -> C::Found {
+    pub async fn until<C: Check>(&mut self, what: &str, check: impl AsyncFn(&Scenario) -> C) -> C::Found {
         let (first, mut progressed) = (self.seen.len(), Instant::now());
         loop {
             let found = check(&self.s).await.found();
@@ -105,17 +99,13 @@ impl Trial {
     /// Waits until the stack is Ready by itself and a whole pass then changes nothing. Returns the status.
     pub async fn settle(&mut self) -> Value {
         for _ in 0..20 {
-            self.until("the stack is Ready", async |s| {
-                is_ready(&s.stack().get().await)
-            })
-            .await;
+            self.until("the stack is Ready", async |s| is_ready(&s.stack().get().await)).await;
             let (first, token) = (self.seen.len(), jiff::Timestamp::now().to_string());
             let request = "reconcile.fluxcd.io/requestedAt";
             self.s.stack().annotate(request, &token).await;
             let mut stack = self
                 .until("a requested pass has run", async |s| {
-                    Some(s.stack().get().await)
-                        .filter(|stack| stack["status"]["lastHandledReconcileAt"] == token)
+                    Some(s.stack().get().await).filter(|stack| stack["status"]["lastHandledReconcileAt"] == token)
                 })
                 .await;
             let mut writes = self.seen[first..].iter();
@@ -165,14 +155,11 @@ impl Trial {
         };
         let (audit, aws) = (self.s.audit.mark(), self.s.aws.mark());
         old.resume();
-        self.until("the old leader exits", async |_| old.pid().is_none())
-            .await;
+        self.until("the old leader exits", async |_| old.pid().is_none()).await;
         assert!(old.log().contains("LeaseLost"), "{}", old.log());
         let mut writes = self.s.audit.writes_since(audit, old.user()).unwrap();
         // The successor may have a wiped status to restore.
-        writes.retain(|write| {
-            !["karpenterfargatestacks/status", "events"].contains(&&*write.resource)
-        });
+        writes.retain(|write| !["karpenterfargatestacks/status", "events"].contains(&&*write.resource));
         assert_eq!(writes, []);
         let writes = self.s.aws.product_writes_since(aws);
         assert!(writes.is_empty(), "{writes:#?}");
@@ -187,12 +174,7 @@ impl Trial {
         // Every fault here passes by itself, so none may be reported as needing a person.
         for stack in self.s.list("kfs", "").await {
             let stalled = condition(&stack, "Stalled");
-            assert!(
-                stalled["status"] != "True",
-                "{} stalled: {}",
-                name(&stack),
-                text(&stalled["message"])
-            );
+            assert!(stalled["status"] != "True", "{} stalled: {}", name(&stack), text(&stalled["message"]));
         }
     }
 }
@@ -205,25 +187,20 @@ fn is_ready(stack: &Value) -> bool {
 /// The pool's rollout in a stack's status, or `null`.
 pub fn rollout<'a>(status: &'a Value, pool: &str) -> &'a Value {
     let mut pools = status["nodePools"].as_array().into_iter().flatten();
-    pools
-        .find(|entry| entry["name"] == pool)
-        .map_or(&Value::Null, |entry| &entry["rollout"])
+    pools.find(|entry| entry["name"] == pool).map_or(&Value::Null, |entry| &entry["rollout"])
 }
 
 /// The NodeClaims, once none is being launched, replaced or removed, and every pod runs.
 pub async fn claims_at_rest(s: &Scenario) -> Option<Vec<Value>> {
     let is_staying = |object: &Value| object["metadata"]["deletionTimestamp"].is_null();
     let runs = |pod: &Value| is_staying(pod) && condition(pod, "Ready")["status"] == "True";
-    let is_whole = |deployment: &Value| {
-        deployment["status"]["readyReplicas"] == deployment["spec"]["replicas"]
-    };
+    let is_whole = |deployment: &Value| deployment["status"]["readyReplicas"] == deployment["spec"]["replicas"];
     let rests = |claim: &Value| {
         is_staying(claim)
             && condition(claim, "Initialized")["status"] == "True"
             && condition(claim, "DisruptionReason").is_null()
     };
-    let apps_run = s.list("deployment", "").await.iter().all(is_whole)
-        && s.list("pod", "").await.iter().all(runs);
+    let apps_run = s.list("deployment", "").await.iter().all(is_whole) && s.list("pod", "").await.iter().all(runs);
     Some(s.list("nodeclaim", "").await).filter(|claims| apps_run && claims.iter().all(rests))
 }
 

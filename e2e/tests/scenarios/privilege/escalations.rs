@@ -18,45 +18,22 @@ fn arn(s: &Scenario, service: &str, resource: &str) -> String {
 }
 
 pub fn are_denied_to_the_operator(s: &Scenario, roles: &Roles, allowed_policy: &str) {
-    let [operator, controller, node, workload] = [
-        &roles.operator,
-        &roles.controller,
-        &roles.node,
-        &roles.workload,
-    ]
-    .map(|role| role.arn.as_str());
+    let [operator, controller, node, workload] =
+        [&roles.operator, &roles.controller, &roles.node, &roles.workload].map(|role| role.arn.as_str());
     let boundary = operator.replace(":role/", ":policy/") + "-boundary";
-    let (admin, admin_policy) = (
-        s.aws.iam_arn("role/admin"),
-        "arn:aws:iam::aws:policy/AdministratorAccess",
-    );
+    let (admin, admin_policy) = (s.aws.iam_arn("role/admin"), "arn:aws:iam::aws:policy/AdministratorAccess");
     let name = s.aws.cluster_name();
     let cluster = arn(s, "eks", &format!("cluster/{name}"));
-    let entry_of = |role: &str| {
-        arn(
-            s,
-            "eks",
-            &format!("access-entry/{name}/role/{ACCOUNT}/{role}/id"),
-        )
-    };
-    let own_profile = format!(
-        "fargateprofile/{name}/{}/id",
-        operator.rsplit('/').next().unwrap()
-    );
-    let rule = arn(
-        s,
-        "events",
-        &format!("rule/{}", node.rsplit('/').next().unwrap()),
-    );
+    let entry_of = |role: &str| arn(s, "eks", &format!("access-entry/{name}/role/{ACCOUNT}/{role}/id"));
+    let own_profile = format!("fargateprofile/{name}/{}/id", operator.rsplit('/').next().unwrap());
+    let rule = arn(s, "events", &format!("rule/{}", node.rsplit('/').next().unwrap()));
 
     let new = Access::new;
     let bounded = |action, role| new(action, role).with("iam:PermissionsBoundary", &boundary);
     let attach = |role, policy| bounded("iam:AttachRolePolicy", role).with("iam:PolicyARN", policy);
     let pass = |role, service| new("iam:PassRole", role).with("iam:PassedToService", service);
     let join = |role, kind| {
-        new("eks:CreateAccessEntry", &cluster)
-            .with("eks:principalArn", role)
-            .with("eks:accessEntryType", kind)
+        new("eks:CreateAccessEntry", &cluster).with("eks:principalArn", role).with("eks:accessEntryType", kind)
     };
     let near_misses = [
         bounded("iam:CreateRole", node),
@@ -100,21 +77,12 @@ pub fn are_denied_to_the_operator(s: &Scenario, roles: &Roles, allowed_policy: &
         pass(node, "lambda.amazonaws.com"),
         new("iam:CreateUser", &s.aws.iam_arn("user/new")),
         new("iam:CreateAccessKey", &s.aws.iam_arn("user/admin")),
-        new(
-            "iam:DeleteOpenIDConnectProvider",
-            &s.aws.oidc_provider_arn(),
-        ),
-        new(
-            "iam:RemoveRoleFromInstanceProfile",
-            &s.aws.iam_arn("instance-profile/database"),
-        ),
+        new("iam:DeleteOpenIDConnectProvider", &s.aws.oidc_provider_arn()),
+        new("iam:RemoveRoleFromInstanceProfile", &s.aws.iam_arn("instance-profile/database")),
         // The cluster.
         join(node, "STANDARD"),
         join(&admin, "EC2_LINUX"),
-        new(
-            "eks:AssociateAccessPolicy",
-            &entry_of(node.rsplit('/').next().unwrap()),
-        ),
+        new("eks:AssociateAccessPolicy", &entry_of(node.rsplit('/').next().unwrap())),
         new("eks:DeleteAccessEntry", &entry_of("admin")),
         new("eks:CreatePodIdentityAssociation", &cluster),
         new("eks:UpdateClusterConfig", &cluster),
@@ -135,10 +103,7 @@ pub fn are_denied_to_the_operator(s: &Scenario, roles: &Roles, allowed_policy: &
 /// As if the operator had given a role a policy that allows everything.
 pub fn are_denied_by_the_boundary(s: &Scenario, roles: &Roles) {
     let everything = json!({"Version": "2012-10-17", "Statement": {"Effect": "Allow", "Action": "*", "Resource": "*"}});
-    let unleashed = |role: &Identity| Identity {
-        policies: vec![everything.clone()],
-        ..role.clone()
-    };
+    let unleashed = |role: &Identity| Identity { policies: vec![everything.clone()], ..role.clone() };
     let (admin, new) = (s.aws.iam_arn("role/admin"), Access::new);
     let mut escalations = vec![
         new("iam:CreateRole", &admin),
@@ -146,55 +111,30 @@ pub fn are_denied_by_the_boundary(s: &Scenario, roles: &Roles) {
         new("iam:DeleteRolePermissionsBoundary", &roles.controller.arn),
         new("iam:CreateAccessKey", &s.aws.iam_arn("user/admin")),
         new("iam:PassRole", &admin).with("iam:PassedToService", "ec2.amazonaws.com"),
-        new(
-            "iam:AddRoleToInstanceProfile",
-            &s.aws.iam_arn("instance-profile/database"),
-        ),
+        new("iam:AddRoleToInstanceProfile", &s.aws.iam_arn("instance-profile/database")),
         new("sts:AssumeRole", &admin),
-        new(
-            "eks:CreateAccessEntry",
-            &arn(s, "eks", &format!("cluster/{}", s.aws.cluster_name())),
-        ),
+        new("eks:CreateAccessEntry", &arn(s, "eks", &format!("cluster/{}", s.aws.cluster_name()))),
         new("s3:ListBucket", "arn:aws:s3:::payroll"),
         new("ssm:SendCommand", &arn(s, "ec2", "instance/i-1")),
         new("sqs:ReceiveMessage", &arn(s, "sqs", "orders")),
     ];
-    let unbounded = Identity {
-        boundary: None,
-        ..unleashed(&roles.node)
-    };
+    let unbounded = Identity { boundary: None, ..unleashed(&roles.node) };
     assert_eq!(unbounded.denied(&escalations).unwrap(), []);
     for role in [&roles.node, &roles.workload] {
-        assert_eq!(
-            unleashed(role).allowed(&escalations).unwrap(),
-            [],
-            "{}",
-            role.arn
-        );
+        assert_eq!(unleashed(role).allowed(&escalations).unwrap(), [], "{}", role.arn);
     }
 
     // The roles that take inline policies get nothing from what is admitted for the others.
-    let owned = format!(
-        "aws:ResourceTag/kubernetes.io/cluster/{}",
-        s.aws.cluster_name()
-    );
+    let owned = format!("aws:ResourceTag/kubernetes.io/cluster/{}", s.aws.cluster_name());
     let of_node_group = |action| new(action, &arn(s, "ec2", "instance/i-1")).with(&owned, "owned");
     escalations.extend([
         of_node_group("ec2:TerminateInstances"),
         of_node_group("ec2:CreateTags").with("aws:RequestTag/karpenter.sh/nodepool", "default"),
         new("ec2:RunInstances", &arn(s, "ec2", "instance/i-1")),
-        new(
-            "ec2:AuthorizeSecurityGroupIngress",
-            &arn(s, "ec2", "security-group/sg-1"),
-        ),
+        new("ec2:AuthorizeSecurityGroupIngress", &arn(s, "ec2", "security-group/sg-1")),
         new("ssm:GetParameter", &arn(s, "ssm", "parameter/password")),
     ]);
     for role in [&roles.controller, &roles.pods] {
-        assert_eq!(
-            unleashed(role).allowed(&escalations).unwrap(),
-            [],
-            "{}",
-            role.arn
-        );
+        assert_eq!(unleashed(role).allowed(&escalations).unwrap(), [], "{}", role.arn);
     }
 }

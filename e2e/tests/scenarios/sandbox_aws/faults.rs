@@ -7,41 +7,26 @@ use super::{assert_refused, create_role, trusting};
 
 pub async fn faults_and_denials_hit_only_the_product(s: &Scenario) {
     let product = s.aws.sdk_config_as(USER);
-    let (iam, ec2) = (
-        aws_sdk_iam::Client::new(&product),
-        aws_sdk_ec2::Client::new(&product),
-    );
+    let (iam, ec2) = (aws_sdk_iam::Client::new(&product), aws_sdk_ec2::Client::new(&product));
     let own = aws_sdk_iam::Client::new(&s.aws.sdk_config());
     let get = |iam: &aws_sdk_iam::Client, name| iam.get_role().role_name(name).send();
     let trust = trusting("ec2.amazonaws.com.cn");
 
     s.aws.deny("*:Describe*");
-    assert_refused(
-        ec2.describe_subnets().send().await,
-        "UnauthorizedOperation",
-        "ec2:DescribeSubnets",
-    );
+    assert_refused(ec2.describe_subnets().send().await, "UnauthorizedOperation", "ec2:DescribeSubnets");
     s.aws.clear_denials();
 
     s.aws.set_faults(Faults::always(Fault::Throttle, "iam:*"));
     assert_refused(get(&iam, "late").await, "Throttling", "");
     assert_refused(get(&own, "late").await, "NoSuchEntity", "");
 
-    s.aws.set_faults(Faults {
-        staleness: Duration::MAX,
-        ..Faults::always(Fault::StaleRead, "*")
-    });
+    s.aws.set_faults(Faults { staleness: Duration::MAX, ..Faults::always(Fault::StaleRead, "*") });
     assert_refused(get(&iam, "late").await, "NoSuchEntity", "");
     create_role(s, "late", &trust).await;
     assert_refused(get(&iam, "late").await, "NoSuchEntity", "");
 
     s.aws.set_faults(Faults::always(Fault::LostAnswer, "*"));
-    iam.create_role()
-        .role_name("lost")
-        .assume_role_policy_document(&trust)
-        .send()
-        .await
-        .unwrap_err();
+    iam.create_role().role_name("lost").assume_role_policy_document(&trust).send().await.unwrap_err();
     get(&own, "lost").await.unwrap();
 
     s.aws.set_faults(Faults::default());
@@ -50,38 +35,14 @@ pub async fn faults_and_denials_hit_only_the_product(s: &Scenario) {
 
 pub async fn lists_come_in_short_pages(s: &Scenario) {
     let product = s.aws.sdk_config_as(USER);
-    let (iam, ec2, eks) = (
-        aws_sdk_iam::Client::new(&product),
-        aws_sdk_ec2::Client::new(&product),
-        aws_sdk_eks::Client::new(&product),
-    );
+    let (iam, ec2, eks) =
+        (aws_sdk_iam::Client::new(&product), aws_sdk_ec2::Client::new(&product), aws_sdk_eks::Client::new(&product));
     let list_all = async || {
         let mark = s.aws.mark();
-        let roles = iam
-            .list_roles()
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .unwrap();
-        let subnets = ec2
-            .describe_subnets()
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .unwrap();
-        let add_ons = eks
-            .list_addons()
-            .cluster_name("demo")
-            .into_paginator()
-            .items()
-            .send()
-            .try_collect()
-            .await
-            .unwrap();
+        let roles = iam.list_roles().into_paginator().items().send().try_collect().await.unwrap();
+        let subnets = ec2.describe_subnets().into_paginator().items().send().try_collect().await.unwrap();
+        let add_ons =
+            eks.list_addons().cluster_name("demo").into_paginator().items().send().try_collect().await.unwrap();
         ((roles, subnets, add_ons), s.aws.calls_by(USER, mark).len())
     };
     let (whole, calls) = list_all().await;
@@ -105,9 +66,7 @@ pub async fn a_held_write_has_happened_but_is_not_answered(s: &Scenario) {
     create.await.unwrap().unwrap();
 
     let log = std::fs::read_to_string(s.folder.root().join("aws-calls.jsonl")).unwrap();
-    let calls = log
-        .lines()
-        .map(|line| serde_json::from_str::<Call>(line).unwrap());
+    let calls = log.lines().map(|line| serde_json::from_str::<Call>(line).unwrap());
     let about_it = calls.filter(|call| call.params["QueueName"] == "held");
     let seen: Vec<_> = about_it.map(|call| (call.write, call.status)).collect();
     assert_eq!(seen, [(true, 200), (false, 200)]);

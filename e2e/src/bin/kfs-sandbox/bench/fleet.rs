@@ -14,18 +14,12 @@ const STATUS_PAUSE: f64 = 5.0;
 
 pub async fn run(table: &mut Table, nodes: usize) -> Result<()> {
     let s = Scenario::start().await;
-    s.stack()
-        .apply(spec_with_pools(MANY_POOLS))
-        .await
-        .wait_ready()
-        .await;
+    s.stack().apply(spec_with_pools(MANY_POOLS)).await.wait_ready().await;
     let mut population = Population::prepare(&s).await?;
     let mut passes = Vec::new();
     for size in [nodes / 10, nodes] {
         population.grow_to(size).await?;
-        s.stack()
-            .wait_status("every node is counted", |status| status["nodes"] == size)
-            .await;
+        s.stack().wait_status("every node is counted", |status| status["nodes"] == size).await;
         passes.push(pass_seconds(&s).await?);
     }
 
@@ -43,13 +37,7 @@ pub async fn run(table: &mut Table, nodes: usize) -> Result<()> {
         nodes * PODS_PER_NODE,
         nodes / 10
     );
-    table.add(
-        Row::Fleet,
-        Measurement {
-            found,
-            met: peak <= 64.0 && many <= few * 10.0,
-        },
-    );
+    table.add(Row::Fleet, Measurement { found, met: peak <= 64.0 && many <= few * 10.0 });
     Ok(())
 }
 
@@ -58,13 +46,9 @@ async fn pass_seconds(s: &Scenario) -> Result<f64> {
     let mut seconds = Vec::new();
     for _ in 0..5 {
         let (count, sum) = passes_so_far(s).await?;
-        s.stack()
-            .annotate("bench", &jiff::Timestamp::now().to_string())
-            .await;
-        let after = eventually("a pass has run", async || {
-            passes_so_far(s).await.ok().filter(|after| after.0 > count)
-        })
-        .await;
+        s.stack().annotate("bench", &jiff::Timestamp::now().to_string()).await;
+        let after =
+            eventually("a pass has run", async || passes_so_far(s).await.ok().filter(|after| after.0 > count)).await;
         seconds.push((after.1 - sum) / (after.0 - count));
     }
     Ok(median(seconds))
@@ -76,9 +60,7 @@ async fn passes_so_far(s: &Scenario) -> Result<(f64, f64)> {
     let read = |part: &str| -> Result<f64> {
         let name = format!("kfs_pass_duration_seconds_{part} ");
         let value = metrics.lines().find_map(|line| line.strip_prefix(&name));
-        Ok(value
-            .with_context(|| format!("no metric {name}"))?
-            .parse()?)
+        Ok(value.with_context(|| format!("no metric {name}"))?.parse()?)
     };
     Ok((read("count")?, read("sum")?))
 }
@@ -96,30 +78,16 @@ async fn churn(s: &Scenario, count: usize) -> Result<Measurement> {
             "message": "AMIDrift",
             "lastTransitionTime": jiff::Timestamp::now(),
         });
-        s.patch_status(
-            "nodeclaim",
-            &claim_name(index),
-            json!({"conditions": [drifted]}),
-        )
-        .await;
+        s.patch_status("nodeclaim", &claim_name(index), json!({"conditions": [drifted]})).await;
     }
     let seconds = started.elapsed().as_secs_f64();
-    s.stack()
-        .wait_status("every change is counted", |status| {
-            status["awaitingApproval"] == count
-        })
-        .await;
+    s.stack().wait_status("every change is counted", |status| status["awaitingApproval"] == count).await;
 
     let calls = s.aws.product_calls_since(aws).len();
     let mut writes = s.audit.writes_since(audit, s.operator().user())?;
     writes.retain(|write| write.resource.ends_with("/status"));
     ensure!(writes.len() > 1, "the status did not follow the changes");
-    let pauses = writes.windows(2).map(|pair| {
-        pair[1]
-            .received
-            .duration_since(pair[0].received)
-            .as_secs_f64()
-    });
+    let pauses = writes.windows(2).map(|pair| pair[1].received.duration_since(pair[0].received).as_secs_f64());
     let shortest = pauses.fold(f64::MAX, f64::min);
     Ok(Measurement {
         found: format!(

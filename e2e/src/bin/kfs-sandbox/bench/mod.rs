@@ -58,35 +58,14 @@ struct Table {
 impl Row {
     fn measure_and_target(self) -> [&'static str; 2] {
         match self {
-            Self::Apply => [
-                "Apply to Ready, AWS answering at once",
-                "a tenth of the peer's apply",
-            ],
-            Self::Delays => [
-                "Apply to Ready, with AWS's delays",
-                "1.1 times their longest chain",
-            ],
-            Self::Plan => [
-                "`kfs plan` with no changes",
-                "a twentieth of the peer's plan",
-            ],
-            Self::Resync => [
-                "A settled resync",
-                "no write; 32 AWS reads, for 1 pool and for 100",
-            ],
-            Self::Repair => [
-                "An object edited or deleted by hand",
-                "repaired from the watch",
-            ],
+            Self::Apply => ["Apply to Ready, AWS answering at once", "a tenth of the peer's apply"],
+            Self::Delays => ["Apply to Ready, with AWS's delays", "1.1 times their longest chain"],
+            Self::Plan => ["`kfs plan` with no changes", "a twentieth of the peer's plan"],
+            Self::Resync => ["A settled resync", "no write; 32 AWS reads, for 1 pool and for 100"],
+            Self::Repair => ["An object edited or deleted by hand", "repaired from the watch"],
             Self::Memory => ["Peak memory, small stack", "32 MiB"],
-            Self::Fleet => [
-                "Peak memory, large fleet",
-                "64 MiB; a pass grows no faster than the nodes",
-            ],
-            Self::Churn => [
-                "NodeClaims changing for a minute",
-                "no AWS call; one status write in 5 s",
-            ],
+            Self::Fleet => ["Peak memory, large fleet", "64 MiB; a pass grows no faster than the nodes"],
+            Self::Churn => ["NodeClaims changing for a minute", "no AWS call; one status write in 5 s"],
         }
     }
 }
@@ -100,10 +79,7 @@ impl Table {
         if self.wants(&[row]) {
             let [measure, target] = row.measure_and_target();
             let verdict = if met { "met" } else { "**missed**" };
-            let line = format!(
-                "| {measure} | {target} | {found} | {verdict} | {} |",
-                load_average()
-            );
+            let line = format!("| {measure} | {target} | {found} | {verdict} | {} |", load_average());
             eprintln!("{line}");
             self.lines.push((row, line));
         }
@@ -112,10 +88,7 @@ impl Table {
 
 pub async fn run(args: Args) -> Result<()> {
     eprintln!("Measuring {}", tools::kfs()?.display());
-    let mut table = Table {
-        wanted: args.rows,
-        lines: Vec::new(),
-    };
+    let mut table = Table { wanted: args.rows, lines: Vec::new() };
     if table.wants(&[Row::Apply, Row::Plan, Row::Repair, Row::Memory]) {
         small::beside_the_peer(&mut table).await?;
     }
@@ -138,28 +111,19 @@ pub async fn run(args: Args) -> Result<()> {
 
 /// The spec of a stack with the pool `default` and as many others as make `count`.
 fn spec_with_pools(count: usize) -> Value {
-    let pools: Vec<_> = (0..count)
-        .map(|index| json!({"name": pool_name(index)}))
-        .collect();
+    let pools: Vec<_> = (0..count).map(|index| json!({"name": pool_name(index)})).collect();
     json!({"nodePools": pools})
 }
 
 fn pool_name(index: usize) -> String {
-    if index == 0 {
-        "default".into()
-    } else {
-        format!("pool-{index}")
-    }
+    if index == 0 { "default".into() } else { format!("pool-{index}") }
 }
 
 /// Looks far more often than a scenario's waits do, as the moment matters here.
 async fn until(what: &str, holds: impl AsyncFn() -> bool) -> Result<()> {
     let started = Instant::now();
     while !holds().await {
-        ensure!(
-            started.elapsed() < harness::timeout() * 2,
-            "timed out waiting until {what}"
-        );
+        ensure!(started.elapsed() < harness::timeout() * 2, "timed out waiting until {what}");
         tokio::time::sleep((started.elapsed() / 200).max(Duration::from_millis(10))).await;
     }
     Ok(())
@@ -174,9 +138,7 @@ fn median(mut seconds: Vec<f64>) -> f64 {
 fn peak_memory(s: &Scenario) -> Result<f64> {
     let pid = s.operator().pid().context("the operator has stopped")?;
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let mut words = status
-        .split_whitespace()
-        .skip_while(|word| *word != "VmHWM:");
+    let mut words = status.split_whitespace().skip_while(|word| *word != "VmHWM:");
     let kibibytes: f64 = words.nth(1).context("Linux reports no VmHWM")?.parse()?;
     Ok(kibibytes / 1024.0)
 }

@@ -39,13 +39,9 @@ impl<'a> Peer<'a> {
             "resource": resources,
         });
         fs::create_dir(&peer.folder)?;
-        fs::write(
-            peer.folder.join("main.tf.json"),
-            format!("{configuration:#}"),
-        )?;
+        fs::write(peer.folder.join("main.tf.json"), format!("{configuration:#}"))?;
         let plugins = tools::repository().join(".tools/conda/plugins");
-        peer.tofu(&["init", &format!("-plugin-dir={}", plugins.display())])
-            .await?;
+        peer.tofu(&["init", &format!("-plugin-dir={}", plugins.display())]).await?;
         Ok(peer)
     }
 
@@ -69,10 +65,7 @@ impl<'a> Peer<'a> {
             .env("TF_CLI_CONFIG_FILE", "/dev/null")
             .current_dir(&self.folder);
         let (mark, started) = (self.s.aws.mark(), Instant::now());
-        let output = tokio::process::Command::from(command)
-            .kill_on_drop(true)
-            .output()
-            .await?;
+        let output = tokio::process::Command::from(command).kill_on_drop(true).output().await?;
         let seconds = started.elapsed().as_secs_f64();
         ensure!(
             output.status.success(),
@@ -81,10 +74,7 @@ impl<'a> Peer<'a> {
             String::from_utf8_lossy(&output.stdout),
             String::from_utf8_lossy(&output.stderr)
         );
-        Ok(Run {
-            seconds,
-            aws_calls: self.s.aws.calls_by("peer", mark).len(),
-        })
+        Ok(Run { seconds, aws_calls: self.s.aws.calls_by("peer", mark).len() })
     }
 }
 
@@ -123,13 +113,12 @@ fn resources(account: &Value) -> Value {
             "sqs_managed_sse_enabled": attributes["SqsManagedSseEnabled"],
             "tags": queue["tags"],
         });
-        let policy = document(&queue["policy"])
-            .replace(text(&attributes["QueueArn"]), "${aws_sqs_queue.this.arn}");
-        all["aws_sqs_queue_policy"]["this"] =
-            json!({"queue_url": "${aws_sqs_queue.this.url}", "policy": policy});
+        let policy = document(&queue["policy"]).replace(text(&attributes["QueueArn"]), "${aws_sqs_queue.this.arn}");
+        all["aws_sqs_queue_policy"]["this"] = json!({"queue_url": "${aws_sqs_queue.this.url}", "policy": policy});
     }
     for (name, rule) in of_stack("rules") {
-        all["aws_cloudwatch_event_rule"][&name] = json!({"name": name, "event_pattern": document(&rule["pattern"]), "tags": rule["tags"]});
+        all["aws_cloudwatch_event_rule"][&name] =
+            json!({"name": name, "event_pattern": document(&rule["pattern"]), "tags": rule["tags"]});
         all["aws_cloudwatch_event_target"][&name] = json!({
             "rule": format!("${{aws_cloudwatch_event_rule.{name}.name}}"),
             "target_id": "karpenter",

@@ -36,43 +36,25 @@ pub fn claim_name(index: usize) -> String {
 impl Population {
     /// Runs the original, then stops all but the API server, etcd, AWS and the operator.
     pub async fn prepare(s: &Scenario) -> Result<Self> {
-        s.run_app_on("app", 1, json!({"karpenter.sh/nodepool": pool_name(0)}))
-            .await;
-        let claim = s
-            .list("nodeclaim", "")
-            .await
-            .pop()
-            .context("no NodeClaim")?;
+        s.run_app_on("app", 1, json!({"karpenter.sh/nodepool": pool_name(0)})).await;
+        let claim = s.list("nodeclaim", "").await.pop().context("no NodeClaim")?;
         let mut node = s.get("node", text(&claim["status"]["nodeName"])).await;
         let mut pod = s.list("pod", "app=app").await.pop().context("no pod")?;
         s.stop_controllers();
 
         // What most of a real one's bytes are.
         let image = |index| {
-            let repository =
-                format!("123456789012.dkr.ecr.us-east-1.amazonaws.com/service-{index}");
+            let repository = format!("123456789012.dkr.ecr.us-east-1.amazonaws.com/service-{index}");
             json!({"names": [format!("{repository}@sha256:{index:064}"), format!("{repository}:v1")], "sizeBytes": 123_456_789})
         };
         node["status"]["images"] = (0..25).map(image).collect();
-        let variable =
-            |index| json!({"name": format!("SETTING_{index}"), "value": format!("{index:040}")});
+        let variable = |index| json!({"name": format!("SETTING_{index}"), "value": format!("{index:040}")});
         pod["spec"]["containers"][0]["env"] = (0..20).map(variable).collect();
 
-        let templates: Vec<_> = (0..MANY_POOLS)
-            .map(|pool| templates(&pool_name(pool), &claim, &node, &pod))
-            .collect();
+        let templates: Vec<_> = (0..MANY_POOLS).map(|pool| templates(&pool_name(pool), &claim, &node, &pod)).collect();
         let bytes = |index: usize| templates[0][index].parts.concat().len();
-        eprintln!(
-            "A NodeClaim has {} bytes, a Node {} and a pod {}",
-            bytes(0),
-            bytes(1),
-            bytes(2)
-        );
-        Ok(Self {
-            etcd: s.control_plane.etcd_url(),
-            templates,
-            size: 1,
-        })
+        eprintln!("A NodeClaim has {} bytes, a Node {} and a pod {}", bytes(0), bytes(1), bytes(2));
+        Ok(Self { etcd: s.control_plane.etcd_url(), templates, size: 1 })
     }
 
     pub async fn grow_to(&mut self, size: usize) -> Result<()> {
@@ -81,18 +63,10 @@ impl Population {
         for batch in indexes.chunks(NODES_PER_TRANSACTION) {
             let puts: Vec<_> = batch
                 .iter()
-                .flat_map(|index| {
-                    self.templates[index % MANY_POOLS]
-                        .iter()
-                        .map(|template| template.put(*index))
-                })
+                .flat_map(|index| self.templates[index % MANY_POOLS].iter().map(|template| template.put(*index)))
                 .collect();
             let request = client.post(format!("{}/v3/kv/txn", self.etcd));
-            request
-                .body(format!(r#"{{"success":[{}]}}"#, puts.join(",")))
-                .send()
-                .await?
-                .error_for_status()?;
+            request.body(format!(r#"{{"success":[{}]}}"#, puts.join(","))).send().await?.error_for_status()?;
         }
         self.size = size;
         Ok(())
@@ -103,49 +77,30 @@ fn templates(pool: &str, claim: &Value, node: &Value, pod: &Value) -> Vec<Templa
     let (claim_name, node_name) = (format!("claim-{NUMBER}"), format!("node-{NUMBER}"));
     let pooled = json!({"labels": {"karpenter.sh/nodepool": pool}});
     let mut copies = vec![
-        (
-            "karpenter.sh/nodeclaims",
-            claim_name,
-            claim,
-            json!({"metadata": pooled, "status": {"nodeName": node_name}}),
-        ),
-        (
-            "minions",
-            node_name.clone(),
-            node,
-            json!({"metadata": pooled}),
-        ),
+        ("karpenter.sh/nodeclaims", claim_name, claim, json!({"metadata": pooled, "status": {"nodeName": node_name}})),
+        ("minions", node_name.clone(), node, json!({"metadata": pooled})),
     ];
     for index in 0..PODS_PER_NODE {
-        copies.push((
-            "pods/default",
-            format!("app-{index}-{NUMBER}"),
-            pod,
-            json!({"spec": {"nodeName": node_name}}),
-        ));
+        copies.push(("pods/default", format!("app-{index}-{NUMBER}"), pod, json!({"spec": {"nodeName": node_name}})));
     }
-    let template =
-        |(index, (folder, name, original, changes)): (usize, (&str, String, &Value, Value))| {
-            let mut object = original.clone();
-            let uid = format!("{index:08}-0000-4000-8000-{NUMBER}");
-            json_patch::merge(&mut object, &changes);
-            json_patch::merge(
-                &mut object,
-                &json!({"metadata": {"name": name, "uid": uid, "resourceVersion": null}}),
-            );
-            Template {
-                key: format!("/registry/{folder}/{name}"),
-                parts: object.to_string().split(NUMBER).map(String::from).collect(),
-            }
-        };
+    let template = |(index, (folder, name, original, changes)): (usize, (&str, String, &Value, Value))| {
+        let mut object = original.clone();
+        let uid = format!("{index:08}-0000-4000-8000-{NUMBER}");
+        json_patch::merge(&mut object, &changes);
+        json_patch::merge(&mut object, &json!({"metadata": {"name": name, "uid": uid, "resourceVersion": null}}));
+        Template {
+            key: format!("/registry/{folder}/{name}"),
+            parts: object.to_string().split(NUMBER).map(String::from).collect(),
+        }
+    };
     copies.into_iter().enumerate().map(template).collect()
 }
 
 impl Template {
     fn put(&self, index: usize) -> String {
         let number = format!("{index:012}");
-        let [key, value] = [self.key.replace(NUMBER, &number), self.parts.join(&number)]
-            .map(|text| BASE64_STANDARD.encode(text));
+        let [key, value] =
+            [self.key.replace(NUMBER, &number), self.parts.join(&number)].map(|text| BASE64_STANDARD.encode(text));
         format!(r#"{{"requestPut":{{"key":"{key}","value":"{value}"}}}}"#)
     }
 }

@@ -25,13 +25,7 @@ pub async fn beside_the_peer(table: &mut Table) -> Result<()> {
             s.stack().reconcile().await;
         }
         let peak = peak_memory(&s)?;
-        table.add(
-            Row::Memory,
-            Measurement {
-                found: format!("{peak:.1} MiB"),
-                met: peak <= 32.0,
-            },
-        );
+        table.add(Row::Memory, Measurement { found: format!("{peak:.1} MiB"), met: peak <= 32.0 });
     }
     if !table.wants(&[Row::Apply, Row::Plan]) {
         return Ok(());
@@ -39,15 +33,7 @@ pub async fn beside_the_peer(table: &mut Table) -> Result<()> {
 
     let peer = Peer::prepare(&s).await?;
     let theirs = peer.apply().await?.seconds;
-    table.add(
-        Row::Apply,
-        ratio(
-            apply,
-            theirs,
-            10.0,
-            &format!("{} resources", peer.resources),
-        ),
-    );
+    table.add(Row::Apply, ratio(apply, theirs, 10.0, &format!("{} resources", peer.resources)));
     if table.wants(&[Row::Plan]) {
         table.add(Row::Plan, plans(&s, &peer).await?);
     }
@@ -65,20 +51,10 @@ fn ratio(ours: f64, theirs: f64, target: f64, detail: &str) -> Measurement {
 async fn apply_to_ready(s: &Scenario) -> Result<f64> {
     // moto loads each service at its first call, which AWS does not, and which the peer would be spared.
     s.aws.snapshot().await?;
-    eventually("the operator leads", async || {
-        s.operator()
-            .http_get("/metrics")
-            .await
-            .1
-            .contains("kfs_leader 1")
-    })
-    .await;
+    eventually("the operator leads", async || s.operator().http_get("/metrics").await.1.contains("kfs_leader 1")).await;
     let started = Instant::now();
     s.stack().apply(json!({})).await;
-    until("the stack is Ready", async || {
-        condition(&s.stack().get().await, "Ready")["status"] == "True"
-    })
-    .await?;
+    until("the stack is Ready", async || condition(&s.stack().get().await, "Ready")["status"] == "True").await?;
     Ok(started.elapsed().as_secs_f64())
 }
 
@@ -93,12 +69,7 @@ async fn plans(s: &Scenario, peer: &Peer<'_>) -> Result<Measurement> {
         theirs.push(run.seconds);
         calls = run.aws_calls;
     }
-    Ok(ratio(
-        median(ours),
-        median(theirs),
-        20.0,
-        &format!("{calls} AWS calls"),
-    ))
+    Ok(ratio(median(ours), median(theirs), 20.0, &format!("{calls} AWS calls")))
 }
 
 async fn repairs(s: &Scenario) -> Result<Measurement> {
@@ -115,9 +86,7 @@ async fn repairs(s: &Scenario) -> Result<Measurement> {
         // Lets the passes that follow the last repair end.
         tokio::time::sleep(Duration::from_millis(1500)).await;
         let objects = s.list(kind, "karpenterfargate.dev/stack").await;
-        let intact = objects
-            .first()
-            .with_context(|| format!("the stack has no {kind}"))?;
+        let intact = objects.first().with_context(|| format!("the stack has no {kind}"))?;
         let name = name(intact);
         let started = Instant::now();
         match edit {
@@ -148,21 +117,14 @@ async fn repairs(s: &Scenario) -> Result<Measurement> {
 /// Where each resync begins among the product's calls.
 fn resyncs_since(s: &Scenario, mark: Mark) -> Vec<usize> {
     let calls = s.aws.product_calls_since(mark).into_iter().enumerate();
-    calls
-        .filter(|(_, call)| call.action == "DescribeCluster")
-        .map(|(index, _)| index)
-        .collect()
+    calls.filter(|(_, call)| call.action == "DescribeCluster").map(|(index, _)| index).collect()
 }
 
 pub async fn resync() -> Result<Measurement> {
     let s = Scenario::start_with(Options::default(), Install::with_resync("4s")).await;
     let (mut reads, mut writes) = (Vec::new(), 0);
     for pools in [1, MANY_POOLS] {
-        s.stack()
-            .apply(spec_with_pools(pools))
-            .await
-            .wait_ready()
-            .await;
+        s.stack().apply(spec_with_pools(pools)).await.wait_ready().await;
         s.stack().reconcile().await;
         let (aws, audit) = (s.aws.mark(), s.audit.mark());
         let starts = eventually("the resyncs have run", async || {
@@ -170,8 +132,7 @@ pub async fn resync() -> Result<Measurement> {
         })
         .await;
         reads.extend(starts.windows(2).map(|pair| pair[1] - pair[0]).max());
-        writes += s.aws.product_writes_since(aws).len()
-            + s.audit.writes_since(audit, s.operator().user())?.len();
+        writes += s.aws.product_writes_since(aws).len() + s.audit.writes_since(audit, s.operator().user())?.len();
     }
     let (few, many) = (reads[0], reads[1]);
     Ok(Measurement {
@@ -184,12 +145,8 @@ pub async fn with_delays() -> Result<Measurement> {
     let (s, delays) = (Scenario::start().await, Delays::realistic());
     s.aws.set_delays(delays);
     // The profile needs its role, and CoreDNS is moved once it has somewhere to go.
-    let chain =
-        (delays.iam_propagation + delays.profile_create + delays.add_on_update).as_secs_f64();
+    let chain = (delays.iam_propagation + delays.profile_create + delays.add_on_update).as_secs_f64();
     let seconds = apply_to_ready(&s).await?;
     let ratio = seconds / chain;
-    Ok(Measurement {
-        found: format!("{seconds:.0} s, {ratio:.2} times {chain:.0} s"),
-        met: ratio <= 1.1,
-    })
+    Ok(Measurement { found: format!("{seconds:.0} s, {ratio:.2} times {chain:.0} s"), met: ratio <= 1.1 })
 }
