@@ -72,7 +72,7 @@ async fn apply_stack(demo: &Scenario) {
     eventually("every stage is ready", async || {
         let stack = demo.stack().get().await;
         for stage in waiting.extract_if(.., |stage| condition(&stack, stage)["status"] == "True") {
-            println!("  {stage:<18} {}", text(&condition(&stack, stage)["message"]));
+            println!("  {stage:<18} True  {}", text(&condition(&stack, stage)["message"]));
         }
         waiting.is_empty()
     })
