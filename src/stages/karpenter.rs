@@ -72,8 +72,10 @@ async fn converge(
     release: &Arc<Release>,
     outcome: &mut Outcome,
 ) -> Result<()> {
-    let live = goal.install.deployment.as_ref();
-    let manifests = manifests(pass, goal, needs, release);
+    // Read again, since the Fargate stage may just have annotated it to move a lone pod.
+    let live = pass.kube().get(&goal.install.identity.deployment()).await?;
+    let live = live.as_ref();
+    let manifests = manifests(pass, goal, needs, release, live);
     let lives = try_join_all(manifests.iter().map(|manifest| pass.kube().get(&manifest.key)));
     let (crds, lives) = futures::try_join!(crds::diff(pass, goal, release), lives)?;
     let steps = manifests
@@ -149,8 +151,7 @@ async fn converge(
     }
 }
 
-fn manifests(pass: Pass, goal: &Goal, needs: Needs, release: &Release) -> Vec<Manifest> {
-    let live = goal.install.deployment.as_ref();
+fn manifests(pass: Pass, goal: &Goal, needs: Needs, release: &Release, live: Option<&Object>) -> Vec<Manifest> {
     let mut spec = pass.spec().karpenter.clone();
     let replaces = live.and_then(|live| live.spec()["template"]["metadata"]["annotations"][marks::REPLACES].as_str());
     spec.pod_annotations.extend(replaces.map(|uid| (marks::REPLACES.into(), uid.into())));

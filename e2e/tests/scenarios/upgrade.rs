@@ -20,7 +20,7 @@ async fn an_upgrade_from_the_oldest_to_the_newest_goes_in_order_and_replaces_no_
     stack.apply(json!({"karpenter": {"version": "1.9.2"}, "nodePools": automatic})).await.wait_ready().await;
     s.run_app(2).await;
     let nodes = Nodes::now(&s).await;
-    assert!(!account(&s).await.to_string().contains("DescribeInstanceStatus"));
+    assert!(!account(&s).await["roles"].to_string().contains("DescribeInstanceStatus"));
 
     // With no version in the spec, what is installed stays.
     stack.patch(json!({"karpenter": {"version": null}})).await.wait_ready().await;
@@ -63,7 +63,7 @@ async fn an_upgrade_from_the_oldest_to_the_newest_goes_in_order_and_replaces_no_
         (json!("1.14.1"), json!("1.14.1"))
     );
     assert!(s.aws.product_writes_since(aws_mark).iter().any(|call| call.action == "PutRule"));
-    let made = account(&s).await.to_string();
+    let made = merged(account(&s).await, &json!({"policies": null})).to_string();
     assert!(made.contains("DescribeInstanceStatus") && made.contains("Capacity Reservation Instance Interruption"));
     let writes = s.audit.writes_since(mark, s.operator().user()).unwrap();
     let order = [
