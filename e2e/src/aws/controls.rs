@@ -119,6 +119,12 @@ impl Aws {
     /// `accessEntries`, `fargateProfiles`, `addons`. A subnet appears as its name in [`super::Network`].
     /// `serviceLinkedRoles`, which outlive every cluster, is a list of names.
     pub async fn snapshot(&self) -> Result<Value> {
+        // It takes many calls, and what one lists may be deleted before the next reads it.
+        for _ in 0..5 {
+            if let Ok(snapshot) = snapshot::take(self).await {
+                return Ok(snapshot);
+            }
+        }
         Ok(snapshot::take(self).await?)
     }
 
