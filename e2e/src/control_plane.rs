@@ -96,11 +96,6 @@ impl ControlPlane {
         self.controller_manager.wait_until(exists).await
     }
 
-    /// Kills the API server. Its data stays in etcd.
-    pub fn stop_api_server(&self) {
-        self.api_server.kill();
-    }
-
     /// Kills the API server if it runs, starts it on the same port and waits until it is ready.
     pub async fn restart_api_server(&self) -> Result<()> {
         self.api_server.restart()?;

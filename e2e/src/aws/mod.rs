@@ -114,7 +114,7 @@ impl Aws {
             network,
             home,
             log: calls::Log::create(&folder.join("aws-calls.jsonl"))?,
-            state: Mutex::new(State { delays: options.delays, ..State::default() }),
+            state: Mutex::default(),
             stopped: Notify::new(),
             options,
         }));

@@ -14,7 +14,6 @@ pub struct Options {
     pub kube_proxy: bool,
     pub oidc_provider: bool,
     pub auto_mode: bool,
-    pub delays: Delays,
 }
 
 impl Default for Options {
@@ -29,7 +28,6 @@ impl Default for Options {
             kube_proxy: true,
             oidc_provider: true,
             auto_mode: false,
-            delays: Delays::default(),
         }
     }
 }

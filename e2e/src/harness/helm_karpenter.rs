@@ -49,8 +49,6 @@ pub struct Installed {
     pub queue: String,
     pub queue_arn: String,
     pub queue_url: String,
-    /// `CLUSTER-health`, `-spot`, `-rebalance`, `-state` and `-reservation`, each with the target `queue`.
-    pub rules: Vec<String>,
 }
 
 impl HelmKarpenter {
@@ -92,11 +90,11 @@ impl Scenario {
     pub async fn install_helm_karpenter(&self, how: HelmKarpenter) -> Installed {
         let cluster = self.aws.cluster_name();
         let (queue_arn, queue_url) = self.create_interruption_queue(cluster).await;
+        self.create_rules(&queue_arn).await;
         let installed = Installed {
             controller_role: format!("{cluster}-karpenter"),
             node_role: format!("KarpenterNodeRole-{cluster}"),
             pod_execution_role: format!("{cluster}-fargate"),
-            rules: self.create_rules(&queue_arn).await,
             queue: cluster.into(),
             queue_arn,
             queue_url,
@@ -198,18 +196,16 @@ impl Scenario {
         (arn, answer.queue_url.unwrap_or_default())
     }
 
-    async fn create_rules(&self, queue_arn: &str) -> Vec<String> {
+    /// `CLUSTER-health`, `CLUSTER-spot` and so on, each with the target `queue`.
+    async fn create_rules(&self, queue_arn: &str) {
         let events = aws_sdk_eventbridge::Client::new(&self.aws.sdk_config());
-        let mut names = Vec::new();
         for (suffix, source, detail_type) in EVENTS {
             let name = format!("{}-{suffix}", self.aws.cluster_name());
             let pattern = json!({"source": [source], "detail-type": [detail_type]});
             events.put_rule().name(&name).event_pattern(pattern.to_string()).send().await.must("create a rule");
             let target = Target::builder().id("queue").arn(queue_arn).build().must("describe a target");
             events.put_targets().rule(&name).targets(target).send().await.must("add a target");
-            names.push(name);
         }
-        names
     }
 
     async fn tag_for_discovery(&self) {

@@ -8,13 +8,12 @@ use kube::api::PostParams;
 use serde_json::{Value, json};
 
 use super::operator::Launch;
-use super::{Must, Operator, Run, Scenario, condition, name, text};
+use super::{Must, Operator, Run, Scenario, name, text};
 use crate::aws::STS_AUDIENCE;
 use crate::control_plane::LAPTOP;
 use crate::environment::Variables;
 use crate::tools;
 
-const DEFAULT_MODE: Mode = Mode::Helm;
 const NAMESPACE: &str = "kfs-system";
 const DEPLOYMENT: &str = "kfs-system/kfs";
 
@@ -39,7 +38,7 @@ pub struct Install {
 
 impl Default for Install {
     fn default() -> Self {
-        Self { mode: DEFAULT_MODE, resync: None, bootstrap_flags: String::new(), values: json!({}) }
+        Self { mode: Mode::Helm, resync: None, bootstrap_flags: String::new(), values: json!({}) }
     }
 }
 
@@ -56,15 +55,13 @@ impl Scenario {
             Mode::Helm => self.install_chart(&install).await,
             Mode::Laptop => self.install_crd().await,
         }
-        self.wait_for_stack_crd().await;
+        self.wait_established("karpenterfargatestacks.karpenterfargate.dev").await;
         self.start_replica(&install).await
     }
 
-    /// Installs the stack's CRD alone.
-    pub async fn install_crd(&self) {
+    async fn install_crd(&self) {
         let crd = self.kfs("crd").ok().await;
         self.kubectl("apply --server-side -f -").stdin(crd).ok().await;
-        self.wait_for_stack_crd().await;
     }
 
     /// Starts one more replica of an operator that was installed with `install`.
@@ -78,11 +75,6 @@ impl Scenario {
         self.operators.lock().unwrap_or_else(PoisonError::into_inner).push(operator.clone());
         operator.wait_listening().await;
         operator
-    }
-
-    async fn wait_for_stack_crd(&self) {
-        let crd = "karpenterfargatestacks.karpenterfargate.dev";
-        self.wait_for("crd", crd, |crd| condition(crd, "Established")["status"] == "True").await;
     }
 
     /// Runs `kfs bootstrap` with more flags, such as `--allow-queue mine`, and saves its values.

@@ -63,7 +63,7 @@ impl Scenario {
     /// Until then, "nothing was deleted" proves nothing.
     pub async fn wait_for_garbage_collector(&self) {
         for crd in ["nodepools.karpenter.sh", "nodeclaims.karpenter.sh", "ec2nodeclasses.karpenter.k8s.aws"] {
-            self.wait_for("crd", crd, |crd| condition(crd, "Established")["status"] == "True").await;
+            self.wait_established(crd).await;
         }
         // It looks for new kinds when it starts, and after that only every 30 seconds.
         self.control_plane.restart_controller_manager().must("restart the controller manager");

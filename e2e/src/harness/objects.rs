@@ -114,6 +114,11 @@ impl Scenario {
         eventually(&format!("{kind} {name} is gone"), async || self.find(kind, name).await.is_none()).await;
     }
 
+    /// Waits until the API server serves a CRD's kind.
+    pub async fn wait_established(&self, crd: &str) {
+        self.wait_for("crd", crd, |crd| condition(crd, "Established")["status"] == "True").await;
+    }
+
     /// Waits until all of a Deployment's pods are current and ready, and returns it.
     pub async fn wait_rolled_out(&self, deployment: &str) -> Value {
         self.wait_for("deployment", deployment, |deployment| {

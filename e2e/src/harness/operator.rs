@@ -91,10 +91,6 @@ impl Operator {
         format!("http://{}{path}", self.port)
     }
 
-    pub fn metrics_url(&self) -> String {
-        self.url("/metrics")
-    }
-
     /// The status and body of a GET.
     pub async fn http_get(&self, path: &str) -> (u16, String) {
         let client = reqwest::Client::builder().no_proxy().build().must("make an HTTP client");

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kfs_e2e::harness::{Scenario, condition, text};
+use kfs_e2e::harness::{Scenario, text};
 use kfs_e2e::tools;
 use serde_json::{Value, json};
 
@@ -71,7 +71,7 @@ async fn install_foreign_kinds(s: &Scenario) {
             },
         }))
         .await;
-        s.wait_for("crd", &name, |crd| condition(crd, "Established")["status"] == "True").await;
+        s.wait_established(&name).await;
     }
 }
 

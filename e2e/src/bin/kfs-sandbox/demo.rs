@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kfs_e2e::harness::{Install, Mode, Scenario, condition, eventually, name, text};
+use kfs_e2e::harness::{Install, Scenario, condition, eventually, name, text};
 use kfs_e2e::{Options, Sandbox, aws, tools};
 use serde_json::json;
 
@@ -52,16 +52,10 @@ pub async fn run(options: Options) -> Result<Scenario> {
 
 async fn install(demo: &Scenario) {
     heading("Install the operator");
-    let install = Install::default();
-    match install.mode {
-        Mode::Helm => {
-            println!("$ kfs bootstrap --cluster {CLUSTER} > values.yaml");
-            println!("$ helm install kfs charts/kfs -n kfs-system --create-namespace -f values.yaml");
-            println!("A local process plays its pod, with the pod's arguments, service account and IAM role.");
-        }
-        Mode::Laptop => println!("$ kfs crd | kubectl apply --server-side -f -\n$ kfs run &"),
-    }
-    demo.install(install).await;
+    println!("$ kfs bootstrap --cluster {CLUSTER} > values.yaml");
+    println!("$ helm install kfs charts/kfs -n kfs-system --create-namespace -f values.yaml");
+    println!("A local process plays its pod, with the pod's arguments, service account and IAM role.");
+    demo.install(Install::default()).await;
 }
 
 async fn apply_stack(demo: &Scenario) {
