@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Node;
-use kube::api::{DynamicObject, Patch};
+use kube::api::DynamicObject;
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ use super::conditions::{self, Conditions};
 use super::controller::Pass;
 use super::resources::{Resources, text};
 use super::scheduler::Launch;
-use super::writer::{Writer, patch_params};
+use super::writer::Writer;
 use super::{catalog, discovery, drift, hash, names};
 use crate::aws::Aws;
 use crate::node;
@@ -98,10 +98,6 @@ impl Pass<'_> {
         if self.cluster.nodes.get(&instance.node_name).is_none() {
             kubelet.create(new_node(claim, instance, self.aws)?).await?;
         }
-        // Replaces the not-ready taint that the API server gives every new Node.
-        let taints = Patch::Merge(json!({"spec": {"taints": claim.data["spec"]["taints"]}}));
-        let node = self.nodes().api.patch(&instance.node_name, &patch_params(), &taints).await?;
-        self.cluster.nodes.put(node);
         Ok(())
     }
 }

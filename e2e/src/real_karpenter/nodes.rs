@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Node;
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::PostParams;
 use kube::{Api, Client};
 use serde_json::json;
 
@@ -40,27 +40,19 @@ async fn register(nodes: &Api<Node>, aws: &Aws, instance: &Launched) -> Result<(
     let name = &instance.private_dns_name;
     let machine = INSTANCE_TYPES.iter().find(|machine| machine.name() == instance.instance_type);
     let machine = machine.context("its type is not in the catalogue")?;
-    let existing = match nodes.get_opt(name).await? {
-        Some(node) => node,
-        None => {
-            let mut node = json!(node::ready(name, &instance.zone, aws)?);
-            let particulars = json!({
-                "metadata": {"labels": {"kubernetes.io/arch": machine.arch(), "node.kubernetes.io/instance-type": machine.name()}},
-                "spec": {
-                    "providerID": format!("aws:///{}/{}", instance.zone, instance.id),
-                    "taints": [{"key": "karpenter.sh/unregistered", "effect": "NoExecute"}],
-                },
-                "status": {"capacity": machine.capacity.to_value(), "allocatable": allocatable(machine.capacity).to_value()},
-            });
-            json_patch::merge(&mut node, &particulars);
-            nodes.create(&PostParams::default(), &serde_json::from_value(node)?).await?
-        }
-    };
-    // The API server taints every new Node as not ready, and the controller that would lift that is off.
-    let mut taints = existing.spec.and_then(|spec| spec.taints).unwrap_or_default();
-    taints.retain(|taint| taint.key != "node.kubernetes.io/not-ready");
-    let patch =
-        json!({"metadata": {"resourceVersion": existing.metadata.resource_version}, "spec": {"taints": taints}});
-    nodes.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
+    if nodes.get_opt(name).await?.is_some() {
+        return Ok(());
+    }
+    let mut node = json!(node::ready(name, &instance.zone, aws)?);
+    let particulars = json!({
+        "metadata": {"labels": {"kubernetes.io/arch": machine.arch(), "node.kubernetes.io/instance-type": machine.name()}},
+        "spec": {
+            "providerID": format!("aws:///{}/{}", instance.zone, instance.id),
+            "taints": [{"key": "karpenter.sh/unregistered", "effect": "NoExecute"}],
+        },
+        "status": {"capacity": machine.capacity.to_value(), "allocatable": allocatable(machine.capacity).to_value()},
+    });
+    json_patch::merge(&mut node, &particulars);
+    nodes.create(&PostParams::default(), &serde_json::from_value(node)?).await?;
     Ok(())
 }
