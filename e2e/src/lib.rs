@@ -10,6 +10,7 @@ pub mod environment;
 pub mod fargate;
 mod folder;
 pub mod harness;
+mod json;
 pub mod karpenter;
 pub mod kubelet;
 mod moto;

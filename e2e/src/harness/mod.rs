@@ -19,12 +19,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub use command::{Output, Run};
 pub use helm_karpenter::{HelmKarpenter, Host, Installed};
 pub use install::{Install, Mode};
-pub use objects::{condition, name, text};
+pub use objects::{condition, name};
 pub use operator::Operator;
-pub use stack::Stack;
+pub use stack::{Stack, rollout_in};
 pub use wait::{Check, eventually, timeout};
 pub use writes::{Write, Writes};
 
+pub use crate::json::{items, text};
 use crate::process::tail;
 use crate::{Options, Sandbox};
 

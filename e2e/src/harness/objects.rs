@@ -9,7 +9,7 @@ use kube::{Api, Discovery};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use super::{Must, Scenario, eventually};
+use super::{Must, Scenario, eventually, items, text};
 
 /// Known without discovery, since scenarios ask for them before and after their CRDs exist.
 const CUSTOM_KINDS: [(&str, &str, &str); 4] = [
@@ -178,11 +178,6 @@ fn refusal<T>(answer: kube::Result<T>) -> Result<T, String> {
     }
 }
 
-/// A JSON string's text; empty for anything else.
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 /// `name`, or `namespace/name`.
 pub fn name(object: &Value) -> String {
     let metadata = &object["metadata"];
@@ -194,6 +189,6 @@ pub fn name(object: &Value) -> String {
 
 /// The object's condition of this type, or `null`.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    let mut conditions = items(&object["status"]["conditions"]).iter();
     conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Must, Scenario, condition, eventually, text};
+use super::{Must, Scenario, condition, eventually, items, text};
 
 /// A stack by name. It need not exist.
 pub struct Stack<'a> {
@@ -99,13 +99,15 @@ impl Stack<'_> {
     /// Waits until the pool has a rollout in `state` at the stack's present generation, and returns the rollout.
     pub async fn wait_rollout(&self, pool: &str, state: &str) -> Value {
         let what = format!("the rollout of {pool} is {state}");
-        let stack = self.wait_until(&what, |stack| is_observed(stack) && rollout(stack, pool)["state"] == state).await;
-        rollout(&stack, pool).clone()
+        let stack = self
+            .wait_until(&what, |stack| is_observed(stack) && rollout_in(&stack["status"], pool)["state"] == state)
+            .await;
+        rollout_in(&stack["status"], pool).clone()
     }
 
     pub async fn wait_no_rollout(&self, pool: &str) {
         let what = format!("{pool} has no rollout");
-        self.wait_until(&what, |stack| is_observed(stack) && rollout(stack, pool).is_null()).await;
+        self.wait_until(&what, |stack| is_observed(stack) && rollout_in(&stack["status"], pool).is_null()).await;
     }
 
     /// Waits until the status `holds`, whatever generation it describes, and returns it.
@@ -134,7 +136,8 @@ fn has_condition(stack: &Value, kind: &str, status: &str, reason: &str, part: &s
         && text(&condition["message"]).contains(part)
 }
 
-fn rollout<'a>(stack: &'a Value, pool: &str) -> &'a Value {
-    let mut pools = stack["status"]["nodePools"].as_array().into_iter().flatten();
+/// The pool's rollout in a stack's status, or `null`.
+pub fn rollout_in<'a>(status: &'a Value, pool: &str) -> &'a Value {
+    let mut pools = items(&status["nodePools"]).iter();
     pools.find(|entry| entry["name"] == pool).map_or(&Value::Null, |entry| &entry["rollout"])
 }

@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::resources::{duration, items, text};
+use crate::json::{duration, items, text};
 
 /// How many of a pool's `nodes` may be disrupted for drift at `now`. With no matching budget, all.
 pub fn allowed_for_drift(budgets: &Value, nodes: usize, now: Timestamp) -> usize {

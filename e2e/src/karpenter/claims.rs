@@ -12,11 +12,12 @@ use serde_json::{Value, json};
 use super::cache::{is_deleting, label};
 use super::conditions::{self, Conditions};
 use super::controller::Pass;
-use super::resources::{Resources, text};
+use super::resources::Resources;
 use super::scheduler::Launch;
 use super::writer::Writer;
 use super::{catalog, discovery, drift, hash, names};
 use crate::aws::Aws;
+use crate::json::text;
 use crate::node;
 
 /// What EC2 would know about a claim's instance. None is made in the sandbox's EC2.

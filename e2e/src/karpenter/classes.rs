@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 
 use super::cache::is_deleting;
 use super::conditions::{self, Conditions};
-use super::controller::Pass;
+use super::controller::{Pass, class_name};
 use super::discovery::{self, Discovery};
-use super::resources::{class_name, entries, text};
 use super::{hash, names};
+use crate::json::{entries, text};
 
 const FEEDS_READY: [&str; 5] =
     ["AMIsReady", "SubnetsReady", "SecurityGroupsReady", "InstanceProfileReady", "ValidationSucceeded"];

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
-use super::resources::{items, text};
+use crate::json::{items, text};
 
 pub struct Conditions {
     list: Vec<Value>,

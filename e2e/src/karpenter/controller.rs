@@ -17,10 +17,10 @@ use super::claims::Instance;
 use super::discovery::Discovery;
 use super::disruption::Replacement;
 use super::leader::{self, LEASE_RENEWAL, Leader};
-use super::resources::{class_name, text};
 use super::writer::Writer;
 use super::{Shared, interruption, names, pods};
 use crate::aws::Aws;
+use crate::json::text;
 
 /// Lets a burst of changes arrive, so that it costs one pass.
 const BATCH: Duration = Duration::from_millis(50);
@@ -230,6 +230,13 @@ impl<'a> Pass<'a> {
     pub fn nodes(&self) -> Writer<'a, Node> {
         Writer { api: Api::all(self.leader.client.clone()), cache: &self.cluster.nodes }
     }
+}
+
+/// The class that a pool or claim names, unless it is another provider's, such as EKS Auto Mode's.
+pub fn class_name(object: &DynamicObject) -> Option<&str> {
+    let spec = &object.data["spec"];
+    let reference = spec.get("nodeClassRef").unwrap_or(&spec["template"]["spec"]["nodeClassRef"]);
+    (reference["group"] == names::CLASS_GROUP).then(|| text(&reference["name"]))
 }
 
 fn log(error: &anyhow::Error) {

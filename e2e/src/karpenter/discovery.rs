@@ -11,7 +11,7 @@ use wildmatch::WildMatch;
 
 use super::hash;
 use super::names::ARCH;
-use super::resources::{entries, items, text};
+use crate::json::{entries, items, text};
 
 /// How long a match by tag or name, or a failure to match, is believed.
 const REFRESH: Duration = Duration::from_secs(5);

@@ -12,8 +12,8 @@ use super::cache::{annotation, is_deleting, label};
 use super::conditions::{self, Conditions};
 use super::controller::Pass;
 use super::requirements::Layers;
-use super::resources::{items, text};
 use super::{discovery, names};
+use crate::json::{items, text};
 
 impl Pass<'_> {
     pub async fn mark_drift(&mut self) {

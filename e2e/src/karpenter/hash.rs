@@ -4,7 +4,7 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::resources::{duration, text};
+use crate::json::{duration, text};
 
 pub const POOL_VERSION: &str = "v3";
 

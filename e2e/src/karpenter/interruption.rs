@@ -10,8 +10,8 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use super::controller::Pass;
-use super::resources::{items, text};
 use super::{Cause, Shared};
+use crate::json::{items, text};
 
 const LONG_POLL_SECONDS: i32 = 20;
 

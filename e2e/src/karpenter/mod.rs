@@ -22,7 +22,7 @@ mod pods;
 mod pools;
 mod provisioning;
 mod requirements;
-pub(crate) mod resources;
+mod resources;
 mod scheduler;
 mod termination;
 mod writer;

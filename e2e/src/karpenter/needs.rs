@@ -6,9 +6,10 @@ use k8s_openapi::api::core::v1::{Pod, PodAffinityTerm, Taint, TopologySpreadCons
 use serde_json::{Value, json};
 
 use super::requirements::{Layers, admits};
-use super::resources::{Resources, items};
+use super::resources::Resources;
 use super::scheduler::Scheduler;
 use super::{names, pods};
+use crate::json::items;
 
 pub struct Needs<'a> {
     pod: &'a Pod,

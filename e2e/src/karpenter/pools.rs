@@ -10,8 +10,9 @@ use serde_json::json;
 use super::cache::is_deleting;
 use super::conditions::{self, Conditions};
 use super::controller::Pass;
-use super::resources::{Resources, text};
+use super::resources::Resources;
 use super::{hash, names};
+use crate::json::text;
 
 impl Pass<'_> {
     pub async fn reconcile_pools(&mut self) {

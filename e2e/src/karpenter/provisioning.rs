@@ -12,9 +12,10 @@ use serde_json::json;
 
 use super::cache::is_deleting;
 use super::controller::Pass;
-use super::resources::{Resources, text};
+use super::resources::Resources;
 use super::scheduler::{self, Bin, Scheduler, Source};
 use super::{Cause, catalog, conditions, names, pods};
+use crate::json::text;
 
 impl Pass<'_> {
     pub async fn provision(&mut self) {

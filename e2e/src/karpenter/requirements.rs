@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::resources::{items, text};
+use crate::json::{items, text};
 
 pub type Labels = BTreeMap<String, String>;
 

@@ -1,35 +1,8 @@
-//! Reading values out of untyped objects: text, lists, quantities, durations.
+//! Amounts of CPU, memory and pods, and the quantities that they are written as.
 
 use std::ops::{Add, Sub};
 
-use jiff::SignedDuration;
-use kube::api::DynamicObject;
 use serde_json::{Value, json};
-
-use super::names::CLASS_GROUP;
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub fn entries(value: &Value) -> impl Iterator<Item = (&str, &str)> {
-    value.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), text(value)))
-}
-
-pub fn duration(value: &Value) -> Option<SignedDuration> {
-    value.as_str()?.parse().ok()
-}
-
-/// The class that a pool or claim names, unless it is another provider's, such as EKS Auto Mode's.
-pub fn class_name(object: &DynamicObject) -> Option<&str> {
-    let spec = &object.data["spec"];
-    let reference = spec.get("nodeClassRef").unwrap_or(&spec["template"]["spec"]["nodeClassRef"]);
-    (reference["group"] == CLASS_GROUP).then(|| text(&reference["name"]))
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Resources {

@@ -10,8 +10,9 @@ use serde_json::Value;
 use super::catalog::{self, INSTANCE_TYPES};
 use super::needs::Needs;
 use super::requirements::{Labels, Layers, admits, labels};
-use super::resources::{Resources, entries, items, quantity, text};
+use super::resources::{Resources, quantity};
 use super::{discovery, drift, names, pods};
+use crate::json::{entries, items, text};
 
 /// A node that exists or is about to.
 pub struct Bin {

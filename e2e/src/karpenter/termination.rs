@@ -12,8 +12,8 @@ use serde_json::json;
 use super::cache::{annotation, is_deleting, label};
 use super::conditions::Conditions;
 use super::controller::Pass;
-use super::resources::duration;
 use super::{Cause, Termination, names, pods};
+use crate::json::duration;
 
 impl Pass<'_> {
     pub async fn terminate(&mut self) {

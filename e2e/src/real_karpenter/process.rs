@@ -16,8 +16,8 @@ use crate::aws::{Aws, STS_AUDIENCE};
 use crate::cache::Cache;
 use crate::control_plane::Access;
 use crate::environment::Variables;
-use crate::karpenter::elect;
-use crate::karpenter::resources::{items, quantity, text};
+use crate::json::{items, text};
+use crate::karpenter::{elect, quantity};
 use crate::port::Port;
 use crate::process::Process;
 

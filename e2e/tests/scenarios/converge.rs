@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kfs_e2e::aws::{self, AuthMode, CoreDns, Delays, Fault, Faults};
-use kfs_e2e::harness::{Install, Scenario, condition, eventually, text};
+use kfs_e2e::harness::{Install, Scenario, condition, eventually, items, text};
 use kfs_e2e::{Options, karpenter, registry};
 use serde_json::{Value, json};
 

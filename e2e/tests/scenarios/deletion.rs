@@ -1,6 +1,6 @@
 //! No deletion costs a node without a yes, whether the operator runs or not.
 
-use kfs_e2e::harness::{Scenario, eventually, text};
+use kfs_e2e::harness::{Scenario, eventually, rollout_in, text};
 use kube::api::DeleteParams;
 use serde_json::{Value, json};
 

@@ -8,17 +8,13 @@ mod with_stack;
 
 use aws_sdk_ec2::types::{IpPermission, Tag, UserIdGroupPair};
 use aws_sdk_eks::types::FargateProfileSelector;
-use kfs_e2e::harness::{Scenario, eventually, text};
+use kfs_e2e::harness::{Scenario, eventually, items, text};
 use serde_json::{Value, json};
 
 const KARPENTER: &str = "karpenter/karpenter";
 
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 fn checks_with<'a>(report: &'a Value, status: &str) -> Vec<&'a str> {
-    let checks = list(&report["checks"]).iter();
+    let checks = items(&report["checks"]).iter();
     checks.filter(|check| check["status"] == status).map(|check| text(&check["name"])).collect()
 }
 
@@ -27,7 +23,7 @@ async fn finds(s: &Scenario, reasons: &[&str], code: i32) -> Value {
     let output = eventually(&format!("the findings are {reasons:?}"), async || {
         let output = s.kfs("doctor -o json").await;
         let report = output.json();
-        let found: Vec<_> = list(&report["findings"]).iter().map(|finding| text(&finding["reason"])).collect();
+        let found: Vec<_> = items(&report["findings"]).iter().map(|finding| text(&finding["reason"])).collect();
         match found == reasons && checks_with(&report, "unchecked").is_empty() && output.code == code {
             true => Ok(output),
             false => Err(format!("exit code {}: {report}", output.code)),

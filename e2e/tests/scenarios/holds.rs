@@ -1,7 +1,7 @@
 //! No edit replaces a node, and an approval replaces exactly those that it names.
 
 use kfs_e2e::Options;
-use kfs_e2e::harness::{Install, Scenario, condition, eventually, text};
+use kfs_e2e::harness::{Install, Scenario, condition, eventually, rollout_in, text};
 use serde_json::{Value, json};
 
 use crate::support::*;

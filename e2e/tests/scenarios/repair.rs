@@ -1,7 +1,7 @@
 //! Whatever someone changes or deletes comes back.
 
 use aws_sdk_sqs::types::QueueAttributeName;
-use kfs_e2e::harness::{Scenario, eventually, text};
+use kfs_e2e::harness::{Scenario, eventually, items, text};
 use serde_json::{Value, json};
 
 use crate::support::*;

@@ -1,6 +1,6 @@
 //! A pool that leaves the spec keeps its nodes until someone says yes.
 
-use kfs_e2e::harness::{Scenario, eventually, text};
+use kfs_e2e::harness::{Scenario, eventually, rollout_in, text};
 use kfs_e2e::karpenter::Cause;
 use serde_json::{Value, json};
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kfs_e2e::harness::{Install, Scenario, condition, eventually, text};
+use kfs_e2e::harness::{Install, Scenario, condition, eventually, items, rollout_in, text};
 use kfs_e2e::{Options, aws};
 use kube::Api;
 use kube::runtime::{WatchStreamExt, reflector, watcher};
@@ -21,10 +21,6 @@ pub const GUARD_BINDING: &str = "validatingadmissionpolicybinding";
 
 pub async fn start_on(aws: aws::Options) -> Scenario {
     Scenario::start_with(Options { aws, ..Options::default() }, Install::default()).await
-}
-
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn in_pool(pool: &str) -> Value {
@@ -53,10 +49,6 @@ pub async fn wait_fresh(s: &Scenario, what: &str, holds: impl Fn(&Value) -> bool
         if holds(&status) { Ok(status) } else { Err(status) }
     })
     .await
-}
-
-pub fn rollout_in<'a>(status: &'a Value, pool: &str) -> &'a Value {
-    &items(&status["nodePools"]).iter().find(|entry| entry["name"] == pool).unwrap_or(&Value::Null)["rollout"]
 }
 
 /// Waits until the pool's rollout is Pending for this cause alone, and returns its id.

@@ -47,7 +47,7 @@ async fn it_says_what_it_could_not_check_and_writes_nothing() {
 
 fn unchecked(output: &Output, code: i32, why: &str) -> Vec<String> {
     let report = output.json();
-    let checks = list(&report["checks"]).iter().filter(|check| check["status"] == "unchecked");
+    let checks = items(&report["checks"]).iter().filter(|check| check["status"] == "unchecked");
     assert!(output.code == code && checks.clone().all(|check| text(&check["cause"]).contains(why)), "{output:?}");
     assert!(checks_with(&report, "passed").contains(&"karpenter-size"), "{output:?}");
     checks.map(|check| text(&check["name"]).into()).collect()
@@ -105,7 +105,7 @@ async fn leftovers(s: &Scenario) {
     create.path("/karpenter/us-east-1/demo/gone/").send().await.unwrap();
 
     let report = s.kfs("doctor --cluster demo -o json").await.json();
-    let left: Vec<_> = list(&report["findings"]).iter().filter(|finding| finding["check"] == "leftovers").collect();
+    let left: Vec<_> = items(&report["findings"]).iter().filter(|finding| finding["check"] == "leftovers").collect();
     assert_eq!(left.len(), 2, "{report}");
     saying(left[0].clone(), id);
     saying(left[1].clone(), "--instance-profile-name=demo_1");

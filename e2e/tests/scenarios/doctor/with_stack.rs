@@ -12,7 +12,7 @@ async fn the_controller_reports_the_same_findings() {
     s.run_app(1).await;
     healthy(&s).await;
     let status = stack.reconcile().await;
-    let stages = list(&status["conditions"]).iter().filter(|condition| condition["type"] != "Ready");
+    let stages = items(&status["conditions"]).iter().filter(|condition| condition["type"] != "Ready");
     assert!(stages.clone().count() == 7 && stages.clone().all(|stage| stage["message"] == ""), "{status}");
     let further = ["DescribeInstances", "DescribeVpcEndpoints", "ListPodIdentityAssociations"];
     let calls = s.aws.calls_since(Mark::default());
