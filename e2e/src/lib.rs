@@ -17,6 +17,7 @@ mod moto;
 mod node;
 pub mod permissions;
 mod pki;
+mod pod;
 mod port;
 mod process;
 pub mod real_karpenter;

@@ -2,17 +2,12 @@
 
 use std::sync::{Arc, PoisonError};
 
-use k8s_openapi::api::core::v1::ServiceAccount;
-use kube::Api;
-use kube::api::PostParams;
 use serde_json::{Value, json};
 
 use super::operator::Launch;
-use super::{Must, Operator, Run, Scenario, name, text};
-use crate::aws::STS_AUDIENCE;
+use super::{Must, Operator, Run, Scenario, items, text};
 use crate::control_plane::LAPTOP;
-use crate::environment::Variables;
-use crate::tools;
+use crate::{pod, tools};
 
 const NAMESPACE: &str = "kfs-system";
 const DEPLOYMENT: &str = "kfs-system/kfs";
@@ -114,37 +109,25 @@ impl Scenario {
 
     async fn launch_as_pod(&self) -> Launch {
         let pod = self.vacant_pod().await;
-        let container = &pod["spec"]["containers"][0];
-        let account = text(&pod["spec"]["serviceAccountName"]);
-        let user = format!("system:serviceaccount:{NAMESPACE}:{account}");
-
-        let token = self.service_account_token(NAMESPACE, account, &[]).await;
-        let kubeconfig = self.control_plane.access.write_kubeconfig(&user, &token, NAMESPACE);
-        let mut sandbox = self.env_without_keys(&kubeconfig.must("write a kubeconfig"));
-        // As on Fargate, the region must come from the pod.
-        sandbox.retain(|name, _| !name.ends_with("_REGION"));
-        let variables = container["env"].as_array().into_iter().flatten();
-        let mut env: Variables =
-            variables.map(|variable| (text(&variable["name"]).into(), resolve(variable, &pod))).collect();
+        let (access, user) = (&self.control_plane.access, pod::user(&pod));
+        let mut env = pod::variables(&pod).must("give the operator its pod's variables");
         // Where both set a variable the sandbox wins, so that no value leads off this machine.
-        env.extend(sandbox);
+        let sandbox = self.env_without_keys(&access.kubeconfig(&user));
+        // As on Fargate, the region must come from the pod.
+        env.extend(sandbox.into_iter().filter(|(name, _)| !name.ends_with("_REGION")));
+        let token_file = self.folder.state().join("web-identity-token");
+        let identity = pod::identity(&pod, &self.client, access, &token_file).await;
+        env.extend(identity.must("give the operator its pod's identity"));
 
-        let service_account = self.get("serviceaccount", &format!("{NAMESPACE}/{account}")).await;
-        if let Some(role) = service_account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"].as_str() {
-            let token = self.service_account_token(NAMESPACE, account, &[STS_AUDIENCE]).await;
-            let file = self.write_file("state/web-identity-token", token);
-            env.insert("AWS_ROLE_ARN".into(), role.into());
-            env.insert("AWS_WEB_IDENTITY_TOKEN_FILE".into(), file.display().to_string());
-        }
-
+        let container = &pod["spec"]["containers"][0];
         let expand = |argument: &Value| {
             let replace =
                 |argument: String, (name, value): (_, &String)| argument.replace(&format!("$({name})"), value);
             env.iter().fold(text(argument).to_owned(), replace)
         };
         // The first word of `command` is the binary's path in the image.
-        let command = container["command"].as_array().into_iter().flatten().skip(1);
-        let arguments = command.chain(container["args"].as_array().into_iter().flatten()).map(expand).collect();
+        let command = items(&container["command"]).iter().skip(1);
+        let arguments = command.chain(items(&container["args"])).map(expand).collect();
         Launch { name: text(&pod["metadata"]["name"]).into(), user, arguments, env }
     }
 
@@ -168,24 +151,6 @@ impl Scenario {
 
     /// A token that lasts a day. No audience means the API server's.
     pub async fn service_account_token(&self, namespace: &str, account: &str, audiences: &[&str]) -> String {
-        let request = json!({
-            "apiVersion": "authentication.k8s.io/v1",
-            "kind": "TokenRequest",
-            "spec": {"audiences": audiences, "expirationSeconds": 86_400},
-        });
-        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
-        let answer = accounts.create_subresource("token", account, &PostParams::default(), &request).await;
-        let answer: Value = answer.must(&format!("get a token for {account}"));
-        text(&answer["status"]["token"]).into()
+        pod::token(&self.client, namespace, account, audiences).await.must(&format!("get a token for {account}"))
     }
-}
-
-/// The value that a kubelet would give an environment variable.
-fn resolve(variable: &Value, pod: &Value) -> String {
-    let Some(source) = variable.get("valueFrom") else {
-        return text(&variable["value"]).replace("$$", "$");
-    };
-    let path = source["fieldRef"]["fieldPath"].as_str();
-    let value = path.and_then(|path| pod.pointer(&format!("/{}", path.replace('.', "/"))));
-    text(value.unwrap_or_else(|| panic!("the sandbox cannot resolve {variable} for pod {}", name(pod)))).into()
 }

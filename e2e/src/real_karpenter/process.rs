@@ -4,20 +4,19 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use k8s_openapi::api::core::v1::{Pod, ServiceAccount};
-use kube::api::PostParams;
-use kube::{Api, ResourceExt};
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use nix::sys::signal::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::NAME;
-use crate::aws::{Aws, STS_AUDIENCE};
+use crate::aws::Aws;
 use crate::cache::Cache;
 use crate::control_plane::Access;
 use crate::environment::Variables;
-use crate::json::{items, text};
-use crate::karpenter::{elect, quantity};
+use crate::karpenter::elect;
+use crate::pod;
 use crate::port::Port;
 use crate::process::Process;
 
@@ -63,21 +62,14 @@ impl Runner {
 
     /// The pod's variables and identity, with AWS at the sandbox's endpoint whatever the pod says.
     async fn environment(&self, pod: &Pod, dead_end: &Port) -> Result<Variables> {
-        let namespace = pod.namespace().unwrap_or_default();
-        let spec = pod.spec.as_ref().context("the pod has no spec")?;
-        let container = json!(spec.containers.first());
         // Outside a pod, Karpenter cannot find out its namespace.
-        let mut env = Variables::from([("LEADER_ELECTION_NAMESPACE".into(), namespace.clone())]);
-        for variable in items(&container["env"]) {
-            let name = text(&variable["name"]);
-            if !name.starts_with("AWS_ENDPOINT_URL")
+        let mut env = Variables::from([("LEADER_ELECTION_NAMESPACE".into(), pod.namespace().unwrap_or_default())]);
+        let pod = json!(pod);
+        env.extend(pod::variables(&pod)?.into_iter().filter(|(name, _)| {
+            !name.starts_with("AWS_ENDPOINT_URL")
                 && !name.starts_with("AWS_IGNORE_")
                 && !name.to_uppercase().ends_with("_PROXY")
-            {
-                let value = resolve(variable, &json!(pod), &container);
-                env.insert(name.into(), value.with_context(|| format!("cannot resolve {variable}"))?);
-            }
-        }
+        }));
         // As on Fargate, the region must come from the pod.
         env.extend(self.aws.env_without_keys().into_iter().filter(|(name, _)| !name.ends_with("_REGION")));
 
@@ -86,38 +78,8 @@ impl Runner {
         // Go uses a proxy for all but loopback, so a call to any other address ends at a closed port.
         env.extend(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name.into(), format!("http://{dead_end}"))));
 
-        let account = spec.service_account_name.as_deref().unwrap_or("default");
-        let accounts = Api::<ServiceAccount>::namespaced(self.cache.client.clone(), &namespace);
-        let user = format!("system:serviceaccount:{namespace}:{account}");
-        let kubeconfig = self.access.write_kubeconfig(&user, &token(&accounts, account, &[]).await?, &namespace)?;
-        env.insert("KUBECONFIG".into(), kubeconfig.display().to_string());
-        if let Some(role) = accounts.get(account).await?.annotations().get("eks.amazonaws.com/role-arn") {
-            let file = self.state.join("karpenter-web-identity-token");
-            std::fs::write(&file, token(&accounts, account, &[STS_AUDIENCE]).await?)?;
-            env.insert("AWS_ROLE_ARN".into(), role.clone());
-            env.insert("AWS_WEB_IDENTITY_TOKEN_FILE".into(), file.display().to_string());
-        }
+        let token_file = self.state.join("karpenter-web-identity-token");
+        env.extend(pod::identity(&pod, &self.cache.client, &self.access, &token_file).await?);
         Ok(env)
     }
-}
-
-async fn token(accounts: &Api<ServiceAccount>, account: &str, audiences: &[&str]) -> Result<String> {
-    let request = json!({"spec": {"audiences": audiences, "expirationSeconds": 86_400}});
-    let answer: Value = accounts.create_subresource("token", account, &PostParams::default(), &request).await?;
-    Ok(text(&answer["status"]["token"]).into())
-}
-
-/// The value that a kubelet would give a variable.
-fn resolve(variable: &Value, pod: &Value, container: &Value) -> Option<String> {
-    let at = |object: &Value, path: &Value| object.pointer(&format!("/{}", path.as_str()?.replace('.', "/"))).cloned();
-    let Some(source) = variable.get("valueFrom") else {
-        return Some(text(&variable["value"]).into());
-    };
-    if let Some(field) = at(pod, &source["fieldRef"]["fieldPath"]) {
-        return Some(text(&field).into());
-    }
-    let reference = &source["resourceFieldRef"];
-    let amount = quantity(&at(&container["resources"], &reference["resource"])?)?;
-    let divisor = quantity(&reference["divisor"]).filter(|divisor| *divisor > 0.0);
-    Some((amount / divisor.unwrap_or(1.0)).round().to_string())
 }
