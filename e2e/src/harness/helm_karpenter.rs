@@ -8,7 +8,7 @@ use aws_sdk_sqs::types::QueueAttributeName;
 use serde_json::{Value, json};
 
 use super::{Must, Scenario, condition, eventually};
-use crate::aws::{ACCOUNT, AuthMode, STS_AUDIENCE};
+use crate::aws::{ACCOUNT, AuthMode};
 use crate::registry;
 
 /// Stands in for upstream's rendered chart, for the same namespace, cluster, queue and role.
@@ -115,47 +115,13 @@ impl Scenario {
         installed
     }
 
-    /// A trust policy that lets one service account assume a role.
-    pub fn irsa_trust(&self, namespace: &str, account: &str) -> Value {
-        let issuer = self.aws.oidc_issuer().trim_start_matches("https://");
-        json!({"Version": "2012-10-17", "Statement": [{
-            "Effect": "Allow",
-            "Principal": {"Federated": self.aws.oidc_provider_arn()},
-            "Action": "sts:AssumeRoleWithWebIdentity",
-            "Condition": {"StringEquals": {
-                format!("{issuer}:sub"): format!("system:serviceaccount:{namespace}:{account}"),
-                format!("{issuer}:aud"): STS_AUDIENCE,
-            }},
-        }]})
-    }
-
-    /// Makes a role that an AWS service may assume, with policies that AWS manages. Returns its ARN.
-    pub async fn create_service_role(&self, name: &str, service: &str, policies: &[&str]) -> String {
-        let trust = json!({"Version": "2012-10-17", "Statement": [
-            {"Effect": "Allow", "Principal": {"Service": service}, "Action": "sts:AssumeRole"},
-        ]});
-        let partition = self.aws.partition();
-        let arns = policies.iter().map(|policy| format!("arn:{partition}:iam::aws:policy/{policy}"));
-        self.create_role_with(name, &trust, arns.collect()).await
-    }
-
-    async fn create_role_with(&self, name: &str, trust: &Value, policy_arns: Vec<String>) -> String {
-        let iam = aws_sdk_iam::Client::new(&self.aws.sdk_config());
-        let create = iam.create_role().role_name(name).assume_role_policy_document(trust.to_string());
-        create.send().await.must("create a role");
-        for arn in policy_arns {
-            iam.attach_role_policy().role_name(name).policy_arn(arn).send().await.must("attach a policy");
-        }
-        self.aws.iam_arn(&format!("role/{name}"))
-    }
-
     async fn create_controller_role(&self, how: &HelmKarpenter, name: &str) {
-        let iam = aws_sdk_iam::Client::new(&self.aws.sdk_config());
+        let iam = self.iam();
         let policy = json!({"Version": "2012-10-17", "Statement": how.controller_statements()});
         let create = iam.create_policy().policy_name(name).policy_document(self.localized(&policy.to_string()));
         create.send().await.must("create the controller's policy");
-        let policies = vec![self.aws.iam_arn(&format!("policy/{name}"))];
-        self.create_role_with(name, &self.irsa_trust(how.namespace, "karpenter"), policies).await;
+        self.create_role(name, &self.irsa_trust(how.namespace, "karpenter")).await;
+        self.attach_policy(name, &self.aws.iam_arn(&format!("policy/{name}"))).await;
         let spot = iam.create_service_linked_role().aws_service_name("spot.amazonaws.com");
         spot.send().await.must("create Spot's role");
     }
@@ -168,7 +134,8 @@ impl Scenario {
             "AmazonSSMManagedInstanceCore",
         ];
         let service = format!("ec2.{}", self.aws.options().dns_suffix());
-        let arn = self.create_service_role(name, &service, &policies).await;
+        let arn = self.create_service_role(name, &service).await;
+        self.attach_aws_policies(name, &policies).await;
         if self.aws.options().auth_mode == AuthMode::ConfigMap {
             let row = json!({"rolearn": arn, "username": "system:node:{{EC2PrivateDNSName}}", "groups": ["system:bootstrappers", "system:nodes"]});
             let metadata = json!({"name": "aws-auth", "namespace": "kube-system"});
@@ -176,9 +143,19 @@ impl Scenario {
             self.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data})).await;
             return;
         }
-        let eks = aws_sdk_eks::Client::new(&self.aws.sdk_config());
+        let eks = self.eks();
         let entry = eks.create_access_entry().cluster_name(self.aws.cluster_name()).principal_arn(arn);
         entry.r#type("EC2_LINUX").send().await.must("create the nodes' access entry");
+    }
+
+    async fn attach_aws_policies(&self, role: &str, policies: &[&str]) {
+        for policy in policies {
+            self.attach_policy(role, &format!("arn:{}:iam::aws:policy/{policy}", self.aws.partition())).await;
+        }
+    }
+
+    async fn attach_policy(&self, role: &str, arn: &str) {
+        self.iam().attach_role_policy().role_name(role).policy_arn(arn).send().await.must("attach a policy");
     }
 
     /// Returns its ARN and URL.
@@ -190,7 +167,7 @@ impl Scenario {
             "Action": "sqs:SendMessage",
             "Resource": arn,
         }]});
-        let sqs = aws_sdk_sqs::Client::new(&self.aws.sdk_config());
+        let sqs = self.sqs();
         let create = sqs.create_queue().queue_name(name).attributes(QueueAttributeName::Policy, policy.to_string());
         let answer = create.send().await.must("create the queue");
         (arn, answer.queue_url.unwrap_or_default())
@@ -198,7 +175,7 @@ impl Scenario {
 
     /// `CLUSTER-health`, `CLUSTER-spot` and so on, each with the target `queue`.
     async fn create_rules(&self, queue_arn: &str) {
-        let events = aws_sdk_eventbridge::Client::new(&self.aws.sdk_config());
+        let events = self.events();
         for (suffix, source, detail_type) in EVENTS {
             let name = format!("{}-{suffix}", self.aws.cluster_name());
             let pattern = json!({"source": [source], "detail-type": [detail_type]});
@@ -212,18 +189,18 @@ impl Scenario {
         let network = self.aws.network();
         let ids = [&network.private[0].id, &network.private[1].id, &network.cluster_security_group_id];
         let tag = aws_sdk_ec2::types::Tag::builder().key(DISCOVERY_TAG).value(self.aws.cluster_name());
-        let ec2 = aws_sdk_ec2::Client::new(&self.aws.sdk_config());
+        let ec2 = self.ec2();
         let call = ec2.create_tags().set_resources(Some(ids.map(String::clone).into()));
         call.tags(tag.build()).send().await.must("tag the network");
     }
 
     async fn host_on_fargate(&self, how: &HelmKarpenter, role: &str) {
-        let policies = ["AmazonEKSFargatePodExecutionRolePolicy"];
-        let role_arn = self.create_service_role(role, "eks-fargate-pods.amazonaws.com", &policies).await;
+        let role_arn = self.create_service_role(role, "eks-fargate-pods.amazonaws.com").await;
+        self.attach_aws_policies(role, &["AmazonEKSFargatePodExecutionRolePolicy"]).await;
         let selector =
             |namespace, key, value| FargateProfileSelector::builder().namespace(namespace).labels(key, value).build();
         let subnets = self.aws.network().private.iter().map(|subnet| subnet.id.clone());
-        let eks = aws_sdk_eks::Client::new(&self.aws.sdk_config());
+        let eks = self.eks();
         eks.create_fargate_profile()
             .cluster_name(self.aws.cluster_name())
             .fargate_profile_name("system")

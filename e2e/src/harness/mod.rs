@@ -2,13 +2,14 @@
 //! prints the stacks' status and the operator's log, and keeps its folder. At its end, each scenario checks
 //! that the operator's role allows every AWS call that the operator made.
 
+mod account;
 mod command;
 mod helm_karpenter;
 mod install;
 mod nodes;
 mod objects;
 mod operator;
-mod roles;
+mod operator_role;
 mod stack;
 mod wait;
 mod writes;

@@ -178,14 +178,9 @@ async fn what_is_someone_elses_is_left_alone() {
         "spec": {"group": "karpenter.sh", "scope": "Cluster", "names": {"kind": "NodeOverlay", "plural": "nodeoverlays"}, "versions": [version]},
     }))
     .await;
-    let config = s.aws.sdk_config();
-    let (iam, sqs, events) = (
-        aws_sdk_iam::Client::new(&config),
-        aws_sdk_sqs::Client::new(&config),
-        aws_sdk_eventbridge::Client::new(&config),
-    );
+    let (iam, sqs, events) = (s.iam(), s.sqs(), s.events());
     let (role, queue, rule) = ("kfs-demo-76f38e59-node", "kfs-demo-76f38e59-interruption", "kfs-demo-76f38e59-health");
-    foreign_role(&s, role, "lambda.amazonaws.com").await;
+    s.create_service_role(role, "lambda.amazonaws.com").await;
     let url = sqs.create_queue().queue_name(queue).send().await.unwrap().queue_url.unwrap();
     events.put_rule().name(rule).event_pattern(r#"{"source": ["aws.s3"]}"#).send().await.unwrap();
     let network = s.aws.network();

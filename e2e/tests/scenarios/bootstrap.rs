@@ -32,7 +32,7 @@ async fn resumes_keeps_what_it_was_given_and_cleans_up() {
     assert!(!left["policies"].to_string().contains("kfs-operator"));
     assert_eq!(left["oidcProviders"], made["oidcProviders"]);
 
-    s.create_role(&operator, "ec2").await;
+    s.create_service_role(&operator, "ec2.amazonaws.com").await;
     let mark = s.aws.mark();
     let error = bootstrap(&s, "").fails().await;
     assert!(error.contains("someone else's"), "{error}");
@@ -118,7 +118,7 @@ async fn it_repairs(s: &Scenario, operator: &str) {
     audience.open_id_connect_provider_arn(s.aws.oidc_provider_arn()).send().await.unwrap();
     s.iam().delete_role_policy().role_name(operator).policy_name("kfs").send().await.unwrap();
     let pods = s.aws.iam_arn(&format!("role/{operator}-pods"));
-    let entry = aws_sdk_eks::Client::new(&s.aws.sdk_config()).delete_access_entry();
+    let entry = s.eks().delete_access_entry();
     entry.cluster_name("demo").principal_arn(&pods).send().await.unwrap();
 
     assert_eq!(changes(s, "").await.len(), 3);

@@ -180,8 +180,8 @@ async fn a_bare_cluster_on_a_slow_and_busy_aws_gets_its_add_ons_without_a_stall(
         ..Default::default()
     };
     let s = start_on(bare).await;
-    let eks = aws_sdk_eks::Client::new(&s.aws.sdk_config());
-    let role = foreign_role(&s, "theirs", "eks-fargate-pods.amazonaws.com").await;
+    let eks = s.eks();
+    let role = s.create_service_role("theirs", "eks-fargate-pods.amazonaws.com").await;
     let delays =
         |profile_create| Delays { profile_create, iam_propagation: Duration::from_secs(2), ..Delays::default() };
     s.aws.set_delays(Delays { iam_propagation: Duration::ZERO, ..delays(Duration::MAX) });

@@ -65,26 +65,14 @@ async fn follow(s: &Scenario, finding: &Value) {
     assert!(output.status.success(), "{line}: {output:?}");
 }
 
-fn ec2(s: &Scenario) -> aws_sdk_ec2::Client {
-    aws_sdk_ec2::Client::new(&s.aws.sdk_config())
-}
-
-fn eks(s: &Scenario) -> aws_sdk_eks::Client {
-    aws_sdk_eks::Client::new(&s.aws.sdk_config())
-}
-
-fn iam(s: &Scenario) -> aws_sdk_iam::Client {
-    aws_sdk_iam::Client::new(&s.aws.sdk_config())
-}
-
 async fn tag(s: &Scenario, id: &str, key: &str, value: &str) {
     let tag = Tag::builder().key(key).value(value).build();
-    ec2(s).create_tags().resources(id).tags(tag).send().await.unwrap();
+    s.ec2().create_tags().resources(id).tags(tag).send().await.unwrap();
 }
 
 /// A group that lets nothing in.
 async fn create_group(s: &Scenario) -> String {
-    let create = ec2(s).create_security_group().group_name("nodes").description("Nodes");
+    let create = s.ec2().create_security_group().group_name("nodes").description("Nodes");
     create.vpc_id(&s.aws.network().vpc_id).send().await.unwrap().group_id.unwrap()
 }
 
@@ -92,12 +80,12 @@ async fn create_group(s: &Scenario) -> String {
 async fn open_dns(s: &Scenario, from: &str, protocol: &str) {
     let rule = IpPermission::builder().ip_protocol(protocol).from_port(53).to_port(53);
     let rule = rule.user_id_group_pairs(UserIdGroupPair::builder().group_id(from).build());
-    let call = ec2(s).authorize_security_group_ingress().group_id(&s.aws.network().cluster_security_group_id);
+    let call = s.ec2().authorize_security_group_ingress().group_id(&s.aws.network().cluster_security_group_id);
     call.ip_permissions(rule.build()).send().await.unwrap();
 }
 
 async fn create_profile(s: &Scenario, name: &str, namespace: &str, role: &str, subnet: &str) {
-    let create = eks(s).create_fargate_profile().cluster_name(s.aws.cluster_name()).fargate_profile_name(name);
+    let create = s.eks().create_fargate_profile().cluster_name(s.aws.cluster_name()).fargate_profile_name(name);
     let create = create.pod_execution_role_arn(s.aws.iam_arn(&format!("role/{role}"))).subnets(subnet);
     let create = create.selectors(FargateProfileSelector::builder().namespace(namespace).build());
     eventually("EKS takes the profile", async || create.clone().send().await).await;
@@ -106,15 +94,15 @@ async fn create_profile(s: &Scenario, name: &str, namespace: &str, role: &str, s
 /// `None` deletes the role's access entry.
 async fn set_access_entry(s: &Scenario, role: &str, entry_type: Option<&str>) {
     let (cluster, arn) = (s.aws.cluster_name(), s.aws.iam_arn(&format!("role/{role}")));
-    eks(s).delete_access_entry().cluster_name(cluster).principal_arn(&arn).send().await.ok();
+    s.eks().delete_access_entry().cluster_name(cluster).principal_arn(&arn).send().await.ok();
     if let Some(entry_type) = entry_type {
-        let create = eks(s).create_access_entry().cluster_name(cluster).principal_arn(arn);
+        let create = s.eks().create_access_entry().cluster_name(cluster).principal_arn(arn);
         create.r#type(entry_type).send().await.unwrap();
     }
 }
 
 async fn set_trust(s: &Scenario, role: &str, trust: &Value) {
-    let call = iam(s).update_assume_role_policy().role_name(role);
+    let call = s.iam().update_assume_role_policy().role_name(role);
     call.policy_document(trust.to_string()).send().await.unwrap();
 }
 

@@ -9,7 +9,7 @@ use crate::support::*;
 #[tokio::test]
 async fn an_edit_to_any_field_that_causes_drift_is_held() {
     let s = Scenario::start().await;
-    let ec2 = aws_sdk_ec2::Client::new(&s.aws.sdk_config());
+    let ec2 = s.ec2();
     let network = s.aws.network();
     let group = ec2
         .create_security_group()
@@ -180,7 +180,7 @@ async fn an_approval_rolls_one_pool_once() {
 #[tokio::test]
 async fn an_old_node_role_and_an_old_class_stay_for_as_long_as_their_nodes() {
     let s = Scenario::without_operator(Options::default()).await;
-    let theirs = foreign_role(&s, "their-nodes", "ec2.amazonaws.com").await;
+    let theirs = s.create_service_role("their-nodes", "ec2.amazonaws.com").await;
     s.install(Install { bootstrap_flags: format!("--allow-node-role {theirs}"), ..Install::default() }).await;
     let status = s.stack().apply(json!({})).await.wait_ready().await;
     let (ours, controller) = (&status["aws"]["nodeRoleArn"], name_in(&status["aws"]["controllerRoleArn"]));
@@ -237,7 +237,7 @@ async fn an_old_node_role_and_an_old_class_stay_for_as_long_as_their_nodes() {
     s.wait_rolled_out("default/app").await;
 
     // A class's own instance profile may hold the old role, so that stays whatever becomes of the nodes.
-    let iam = aws_sdk_iam::Client::new(&s.aws.sdk_config());
+    let iam = s.iam();
     iam.create_instance_profile().instance_profile_name("own").send().await.unwrap();
     iam.add_role_to_instance_profile().instance_profile_name("own").role_name("their-nodes").send().await.unwrap();
     let with_profile = json!([{"name": "renamed", "spec": {"instanceProfile": "own"}}]);

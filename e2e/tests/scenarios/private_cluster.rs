@@ -54,18 +54,11 @@ fn install(spec: &Value) -> Install {
 }
 
 async fn supply(s: &Scenario, spec: &Value) {
-    let iam = aws_sdk_iam::Client::new(&s.aws.sdk_config());
-    let service = |name: &str| json!({"Effect": "Allow", "Principal": {"Service": name}, "Action": "sts:AssumeRole"});
-    let irsa = json!({"Effect": "Allow", "Principal": {"Federated": s.aws.oidc_provider_arn()}, "Action": "sts:AssumeRoleWithWebIdentity"});
+    let iam = s.iam();
     let name = |field: &str| text(&spec["iam"][field]).rsplit('/').next().unwrap();
-    for (field, trust) in [
-        ("controllerRoleArn", irsa),
-        ("nodeRoleArn", service("ec2.amazonaws.com")),
-        ("podExecutionRoleArn", service("eks-fargate-pods.amazonaws.com")),
-    ] {
-        let trust = json!({"Version": "2012-10-17", "Statement": [trust]}).to_string();
-        iam.create_role().role_name(name(field)).assume_role_policy_document(trust).send().await.unwrap();
-    }
+    s.create_role(name("controllerRoleArn"), &s.irsa_trust("karpenter", "karpenter")).await;
+    s.create_service_role(name("nodeRoleArn"), "ec2.amazonaws.com").await;
+    s.create_service_role(name("podExecutionRoleArn"), "eks-fargate-pods.amazonaws.com").await;
     let profile = name("instanceProfile");
     iam.create_instance_profile().instance_profile_name(profile).send().await.unwrap();
     iam.add_role_to_instance_profile()
@@ -74,7 +67,7 @@ async fn supply(s: &Scenario, spec: &Value) {
         .send()
         .await
         .unwrap();
-    let sqs = aws_sdk_sqs::Client::new(&s.aws.sdk_config());
+    let sqs = s.sqs();
     sqs.create_queue().queue_name(text(&spec["interruption"]["queueName"])).send().await.unwrap();
 }
 

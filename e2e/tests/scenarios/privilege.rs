@@ -66,7 +66,7 @@ async fn the_operator_has_what_it_needs_and_cannot_gain_more() {
     escalations::are_denied_to_the_operator(&s, &roles, &balancer_arn);
     escalations::are_denied_by_the_boundary(&s, &roles);
 
-    let nodes = s.create_role("nodes", "ec2").await;
+    let nodes = s.create_service_role("nodes", "ec2.amazonaws.com").await;
     s.stack().patch(json!({"iam": {"nodeRoleArn": nodes}})).await;
     s.stack().wait_stalled(&format!("--allow-node-role {nodes}")).await;
     s.bootstrap(&format!("--allow-node-role {nodes}")).await;
@@ -95,9 +95,9 @@ async fn the_operator_has_what_it_needs_and_cannot_gain_more() {
 #[tokio::test]
 async fn with_every_role_supplied_iam_is_never_called() {
     let s = Scenario::without_operator(Options::default()).await;
-    let controller = s.create_role("karpenter", "karpenter:karpenter").await;
-    let nodes = s.create_role("nodes", "ec2").await;
-    let pods = s.create_role("pods", "eks-fargate-pods").await;
+    let controller = s.create_role("karpenter", &s.irsa_trust("karpenter", "karpenter")).await;
+    let nodes = s.create_service_role("nodes", "ec2.amazonaws.com").await;
+    let pods = s.create_service_role("pods", "eks-fargate-pods.amazonaws.com").await;
     s.install(Install::default()).await;
     let iam = json!({"controllerRoleArn": controller, "nodeRoleArn": nodes, "podExecutionRoleArn": pods});
     s.stack().apply(json!({"iam": iam})).await.wait_ready().await;

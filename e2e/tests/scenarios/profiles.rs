@@ -12,7 +12,7 @@ use crate::support::*;
 #[tokio::test]
 async fn the_successor_comes_first_and_the_old_profile_goes_last() {
     let s = Scenario::without_operator(Options::default()).await;
-    let their_role = foreign_role(&s, "their-pods", "eks-fargate-pods.amazonaws.com").await;
+    let their_role = s.create_service_role("their-pods", "eks-fargate-pods.amazonaws.com").await;
     s.install(Install { bootstrap_flags: format!("--allow-pod-execution-role {their_role}"), ..Install::default() })
         .await;
     let stack = s.stack();

@@ -136,7 +136,7 @@ async fn teardown_leaves_no_instance(s: &Scenario) {
     assert_eq!(running_instances(s).await, BTreeSet::new());
     assert!(s.list("node", POOL).await.is_empty());
     assert_eq!(s.aws.snapshot().await.unwrap()["instanceProfiles"], json!({}));
-    let templates = aws_sdk_ec2::Client::new(&s.aws.sdk_config()).describe_launch_templates().send().await;
+    let templates = s.ec2().describe_launch_templates().send().await;
     assert_eq!(templates.unwrap().launch_templates(), []);
 }
 
@@ -177,7 +177,7 @@ fn harmless_edits(s: &Scenario) -> Vec<Value> {
 /// Each edit with the reason that Karpenter should give, and for how many nodes.
 async fn drifting_edits(s: &Scenario) -> Vec<(Value, &'static str, usize)> {
     let network = s.aws.network();
-    let ec2 = aws_sdk_ec2::Client::new(&s.aws.sdk_config());
+    let ec2 = s.ec2();
     let group = ec2.create_security_group().group_name("extra").description("extra").vpc_id(&network.vpc_id);
     let groups = [group.send().await.unwrap().group_id.unwrap(), network.cluster_security_group_id.clone()];
     let profile = s.get("ec2nodeclass", "spare").await["status"]["instanceProfile"].take();
@@ -272,7 +272,7 @@ async fn wait_settled(s: &Scenario, pool: &str) {
 }
 
 async fn running_instances(s: &Scenario) -> BTreeSet<String> {
-    let answer = aws_sdk_ec2::Client::new(&s.aws.sdk_config()).describe_instances().send().await.unwrap();
+    let answer = s.ec2().describe_instances().send().await.unwrap();
     let instances = answer.reservations().iter().flat_map(|reservation| reservation.instances());
     instances
         .filter(|instance| instance.state().and_then(|state| state.name()) != Some(&InstanceStateName::Terminated))

@@ -12,9 +12,8 @@ async fn aws_resources_are_repaired() {
     let status = s.stack().apply(json!({"tags": {"team": "platform", "cost center": "42"}})).await.wait_ready().await;
     s.run_app(1).await;
     let (nodes, settled) = (Nodes::now(&s).await, account(&s).await);
-    let config = s.aws.sdk_config();
-    let (iam, eks) = (aws_sdk_iam::Client::new(&config), aws_sdk_eks::Client::new(&config));
-    let (sqs, events) = (aws_sdk_sqs::Client::new(&config), aws_sdk_eventbridge::Client::new(&config));
+    let (iam, eks) = (s.iam(), s.eks());
+    let (sqs, events) = (s.sqs(), s.events());
     let [controller, node, pods] =
         ["controllerRoleArn", "nodeRoleArn", "podExecutionRoleArn"].map(|role| &status["aws"][role]);
     let (queue, profile) = (text(&status["aws"]["queueUrl"]), text(&status["aws"]["fargateProfiles"][0]));

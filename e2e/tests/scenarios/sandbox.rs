@@ -104,17 +104,12 @@ fn is_unschedulable(pod: &Value) -> bool {
 }
 
 async fn create_profile(s: &Scenario) {
-    let trust = json!({
-        "Version": "2012-10-17",
-        "Statement": [{"Effect": "Allow", "Principal": {"Service": "eks-fargate-pods.amazonaws.com"}, "Action": "sts:AssumeRole"}],
-    });
-    let iam = aws_sdk_iam::Client::new(&s.aws.sdk_config());
-    iam.create_role().role_name("pods").assume_role_policy_document(trust.to_string()).send().await.unwrap();
-    aws_sdk_eks::Client::new(&s.aws.sdk_config())
+    let role = s.create_service_role("pods", "eks-fargate-pods.amazonaws.com").await;
+    s.eks()
         .create_fargate_profile()
         .cluster_name(s.aws.cluster_name())
         .fargate_profile_name("apps")
-        .pod_execution_role_arn(s.aws.iam_arn("role/pods"))
+        .pod_execution_role_arn(role)
         .subnets(&s.aws.network().private[0].id)
         .selectors(FargateProfileSelector::builder().namespace("def*").build())
         .send()

@@ -42,7 +42,7 @@ async fn a_bare_cluster_has_only_what_its_options_name() {
         ..aws::Options::default()
     };
     let s = Scenario::without_operator(Options { aws, ..Options::default() }).await;
-    let eks = aws_sdk_eks::Client::new(&s.aws.sdk_config());
+    let eks = s.eks();
     let name = s.aws.cluster_name();
     let cluster = eks.describe_cluster().name(name).send().await.unwrap().cluster.unwrap();
     assert_eq!(cluster.compute_config.unwrap().enabled, Some(true));
@@ -70,7 +70,7 @@ fn trusting(service: &str) -> String {
 
 /// Returns the role's ARN.
 async fn create_role(s: &Scenario, name: &str, trust: &str) -> String {
-    let iam = aws_sdk_iam::Client::new(&s.aws.sdk_config());
+    let iam = s.iam();
     let created = iam.create_role().role_name(name).assume_role_policy_document(trust).send();
     created.await.unwrap().role.unwrap().arn
 }

@@ -44,12 +44,7 @@ async fn install(s: &Scenario) {
     for (_, crd) in registry::crds("1.11.3").unwrap() {
         s.apply_yaml(&crd).await;
     }
-    let trust = json!({
-        "Version": "2012-10-17",
-        "Statement": [{"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}],
-    });
-    let iam = aws_sdk_iam::Client::new(&s.aws.sdk_config());
-    iam.create_role().role_name("nodes").assume_role_policy_document(trust.to_string()).send().await.unwrap();
+    s.create_service_role("nodes", "ec2.amazonaws.com").await;
     s.add_group_node("system").await.unwrap();
     s.kubectl("create clusterrolebinding karpenter --clusterrole cluster-admin --serviceaccount default:default")
         .ok()
@@ -94,7 +89,7 @@ async fn nodes_register_once_their_role_may_join(s: &Scenario) {
         claims.len() == 3 && claims.iter().all(|claim| condition(claim, "Registered")["reason"] == "NodeNotFound")
     })
     .await;
-    let entry = aws_sdk_eks::Client::new(&s.aws.sdk_config()).create_access_entry().cluster_name(s.aws.cluster_name());
+    let entry = s.eks().create_access_entry().cluster_name(s.aws.cluster_name());
     entry.principal_arn(s.aws.iam_arn("role/nodes")).r#type("EC2_LINUX").send().await.unwrap();
     s.wait_rolled_out("default/app").await;
     let nodes = s.list("node", POOL).await;
@@ -128,7 +123,7 @@ async fn each_edit_drifts_until_it_is_undone(s: &Scenario) {
     let groups = json!([{"tags": {"extra": "*"}}, {"id": network.cluster_security_group_id}]);
     s.patch("ec2nodeclass", "main", json!({"spec": {"amiFamily": "AL2023", "securityGroupSelectorTerms": groups}}))
         .await;
-    let ec2 = aws_sdk_ec2::Client::new(&s.aws.sdk_config());
+    let ec2 = s.ec2();
     let group = ec2.create_security_group().group_name("extra").description("extra").vpc_id(&network.vpc_id);
     let group = group.send().await.unwrap().group_id.unwrap();
     ec2.create_tags().resources(&group).tags(Tag::builder().key("extra").value("yes").build()).send().await.unwrap();
@@ -165,7 +160,7 @@ async fn an_interruption_takes_its_node(s: &Scenario) {
         "detail-type": "EC2 Spot Instance Interruption Warning",
         "detail": {"instance-id": text(&claim["status"]["providerID"]).rsplit('/').next()},
     });
-    let sqs = aws_sdk_sqs::Client::new(&s.aws.sdk_config());
+    let sqs = s.sqs();
     let queue = sqs.create_queue().queue_name("interruptions").send().await.unwrap().queue_url;
     sqs.send_message().set_queue_url(queue).message_body(event.to_string()).send().await.unwrap();
     s.wait_gone("nodeclaim", &name(&claim)).await;
@@ -279,6 +274,6 @@ async fn wait_reason(s: &Scenario, kind: &str, name: &str, condition_type: &str,
 }
 
 async fn instance_profiles(s: &Scenario) -> usize {
-    let iam = aws_sdk_iam::Client::new(&s.aws.sdk_config());
+    let iam = s.iam();
     iam.list_instance_profiles().path_prefix("/karpenter/").send().await.unwrap().instance_profiles.len()
 }

@@ -159,16 +159,6 @@ pub async fn pin_app(s: &Scenario, app: &str) {
     s.wait_for("poddisruptionbudget", &name, |budget| budget["status"]["currentHealthy"].as_u64() > Some(0)).await;
 }
 
-/// A role that an AWS service may assume, made by someone other than kfs. Returns its ARN.
-pub async fn foreign_role(s: &Scenario, name: &str, service: &str) -> String {
-    let trust = json!({"Version": "2012-10-17", "Statement": [
-        {"Effect": "Allow", "Principal": {"Service": service}, "Action": "sts:AssumeRole"},
-    ]});
-    let iam = aws_sdk_iam::Client::new(&s.aws.sdk_config());
-    let role = iam.create_role().role_name(name).assume_role_policy_document(trust.to_string()).send().await.unwrap();
-    role.role.unwrap().arn
-}
-
 /// The AWS account, less what outlives every cluster.
 pub async fn account(s: &Scenario) -> Value {
     let mut account = merged(s.aws.snapshot().await.unwrap(), &json!({"serviceLinkedRoles": null}));

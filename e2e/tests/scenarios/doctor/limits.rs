@@ -35,7 +35,7 @@ async fn it_says_what_it_could_not_check_and_writes_nothing() {
     private_subnets(&s, &installed).await;
 
     set_env(&s, "INTERRUPTION_QUEUE-").await;
-    let sqs = aws_sdk_sqs::Client::new(&s.aws.sdk_config());
+    let sqs = s.sqs();
     sqs.delete_queue().queue_url(&installed.queue_url).send().await.unwrap();
     warned(&s, "InterruptionsOff", "pool default launches Spot").await;
     s.delete("crd", "nodeclaims.karpenter.sh").await;
@@ -97,11 +97,11 @@ async fn leftovers(s: &Scenario) {
         [("eks:eks-cluster-name", "demo"), ("karpenter.sh/nodepool", "old"), ("karpenter.k8s.aws/ec2nodeclass", "old")];
     let tags = tags.map(|(key, value)| Tag::builder().key(key).value(value).build());
     let tags = TagSpecification::builder().resource_type(ResourceType::Instance).set_tags(Some(tags.into()));
-    let launch = ec2(s).run_instances().image_id("ami-12345678").min_count(1).max_count(1);
+    let launch = s.ec2().run_instances().image_id("ami-12345678").min_count(1).max_count(1);
     let launched =
         launch.subnet_id(&s.aws.network().private[0].id).tag_specifications(tags.build()).send().await.unwrap();
     let id = launched.instances()[0].instance_id().unwrap();
-    let create = iam(s).create_instance_profile().instance_profile_name("demo_1");
+    let create = s.iam().create_instance_profile().instance_profile_name("demo_1");
     create.path("/karpenter/us-east-1/demo/gone/").send().await.unwrap();
 
     let report = s.kfs("doctor --cluster demo -o json").await.json();
@@ -109,8 +109,8 @@ async fn leftovers(s: &Scenario) {
     assert_eq!(left.len(), 2, "{report}");
     saying(left[0].clone(), id);
     saying(left[1].clone(), "--instance-profile-name=demo_1");
-    ec2(s).terminate_instances().instance_ids(id).send().await.unwrap();
-    iam(s).delete_instance_profile().instance_profile_name("demo_1").send().await.unwrap();
+    s.ec2().terminate_instances().instance_ids(id).send().await.unwrap();
+    s.iam().delete_instance_profile().instance_profile_name("demo_1").send().await.unwrap();
 }
 
 async fn private_subnets(s: &Scenario, installed: &Installed) {
@@ -129,7 +129,8 @@ async fn private_subnets(s: &Scenario, installed: &Installed) {
     let profile = s.get("ec2nodeclass", "default").await["status"]["instanceProfile"].take();
     patch_class(s, json!({"role": null, "instanceProfile": profile})).await;
     let add_endpoint = async |service: &str| {
-        let create = ec2(s).create_vpc_endpoint().vpc_id(&network.vpc_id).vpc_endpoint_type(VpcEndpointType::Interface);
+        let create =
+            s.ec2().create_vpc_endpoint().vpc_id(&network.vpc_id).vpc_endpoint_type(VpcEndpointType::Interface);
         create.service_name(format!("com.amazonaws.us-east-1.{service}")).send().await.unwrap();
     };
     for service in ["ec2", "ecr.api", "ecr.dkr", "eks", "s3", "sqs", "ssm"] {

@@ -35,7 +35,7 @@ async fn pending_pods(s: &Scenario, installed: &Installed) {
     s.aws.fail_next_profile();
     create_profile(s, "failed", "default", role, subnet).await;
     finds(s, &["ProfileFailed", "NoFargateProfile"], 2).await;
-    let delete = eks(s).delete_fargate_profile().cluster_name("demo");
+    let delete = s.eks().delete_fargate_profile().cluster_name("demo");
     delete.fargate_profile_name("failed").send().await.unwrap();
 
     create_profile(s, "web", "default", role, subnet).await;
@@ -120,11 +120,11 @@ async fn credentials(s: &Scenario, installed: &Installed) {
     annotate(None).await;
     broken(s, "NoIamRole", "only IRSA").await;
 
-    let create = eks(s).create_pod_identity_association().cluster_name("demo").namespace("karpenter");
+    let create = s.eks().create_pod_identity_association().cluster_name("demo").namespace("karpenter");
     let create = create.service_account("karpenter").role_arn(s.aws.iam_arn(&format!("role/{role}")));
     let id = create.send().await.unwrap().association.unwrap().association_id;
     follow(s, &broken(s, "PodIdentityOnFargate", "does not work on Fargate").await).await;
-    let delete = eks(s).delete_pod_identity_association().cluster_name("demo");
+    let delete = s.eks().delete_pod_identity_association().cluster_name("demo");
     delete.set_association_id(id).send().await.unwrap();
 
     let (right, provider) = (s.irsa_trust("karpenter", "karpenter"), s.aws.oidc_provider_arn());
@@ -137,10 +137,10 @@ async fn credentials(s: &Scenario, installed: &Installed) {
     }
     set_trust(s, role, &right).await;
 
-    let delete = iam(s).delete_open_id_connect_provider().open_id_connect_provider_arn(provider);
+    let delete = s.iam().delete_open_id_connect_provider().open_id_connect_provider_arn(provider);
     delete.send().await.unwrap();
     broken(s, "OidcProviderMissing", "create-open-id-connect-provider").await;
-    let create = iam(s).create_open_id_connect_provider().url(s.aws.oidc_issuer());
+    let create = s.iam().create_open_id_connect_provider().url(s.aws.oidc_issuer());
     create.client_id_list("sts.amazonaws.com").thumbprint_list("0".repeat(40)).send().await.unwrap();
 }
 

@@ -30,7 +30,7 @@ async fn it_names_what_breaks_a_helm_install_on_a_node_group_in_china() {
 }
 
 async fn rules(s: &Scenario, installed: &Installed) {
-    let events = aws_sdk_eventbridge::Client::new(&s.aws.sdk_config());
+    let events = s.events();
     let target = || Target::builder().id("queue").arn(&installed.queue_arn);
     let put = async |rule: &str, target: aws_sdk_eventbridge::types::builders::TargetBuilder| {
         events.put_targets().rule(rule).targets(target.build().unwrap()).send().await.unwrap();
@@ -54,7 +54,7 @@ async fn rules(s: &Scenario, installed: &Installed) {
 }
 
 async fn queue(s: &Scenario, installed: &Installed) {
-    let sqs = aws_sdk_sqs::Client::new(&s.aws.sdk_config());
+    let sqs = s.sqs();
     let set = async |name: QueueAttributeName, value: String| {
         sqs.set_queue_attributes().queue_url(&installed.queue_url).attributes(name, value).send().await.unwrap();
     };
@@ -82,7 +82,7 @@ async fn permissions(s: &Scenario, installed: &Installed) {
         let mut statement = json!({"Effect": "Deny", "Action": action, "Resource": "*"});
         json_patch::merge(&mut statement, &json!({"Condition": condition}));
         let policy = json!({"Version": "2012-10-17", "Statement": [statement]});
-        let put = iam(s).put_role_policy().role_name(role).policy_name("limit");
+        let put = s.iam().put_role_policy().role_name(role).policy_name("limit");
         put.policy_document(policy.to_string()).send().await.unwrap();
     };
     deny("sqs:Receive*", Value::Null).await;
@@ -91,11 +91,11 @@ async fn permissions(s: &Scenario, installed: &Installed) {
     broken(s, "PermissionsMissing", "needs iam:ListInstanceProfiles,").await;
     deny("iam:PassRole", json!({"StringNotEquals": {"iam:PassedToService": "ec2.amazonaws.com"}})).await;
     broken(s, "CannotPassNodeRole", "ec2.amazonaws.com.cn").await;
-    iam(s).delete_role_policy().role_name(role).policy_name("limit").send().await.unwrap();
+    s.iam().delete_role_policy().role_name(role).policy_name("limit").send().await.unwrap();
 
-    iam(s).delete_service_linked_role().role_name("AWSServiceRoleForEC2Spot").send().await.unwrap();
+    s.iam().delete_service_linked_role().role_name("AWSServiceRoleForEC2Spot").send().await.unwrap();
     broken(s, "SpotRoleMissing", "spot.amazonaws.com").await;
-    iam(s).create_service_linked_role().aws_service_name("spot.amazonaws.com").send().await.unwrap();
+    s.iam().create_service_linked_role().aws_service_name("spot.amazonaws.com").send().await.unwrap();
 }
 
 async fn joining(s: &Scenario, installed: &Installed) {

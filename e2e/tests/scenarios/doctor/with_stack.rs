@@ -91,9 +91,9 @@ async fn dying_instances(s: &Scenario) {
 }
 
 async fn supplied_role(s: &Scenario) {
-    let arn = s.create_service_role("supplied", "ec2.amazonaws.com", &[]).await;
+    let arn = s.create_service_role("supplied", "ec2.amazonaws.com").await;
     let all = json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]});
-    let put = iam(s).put_role_policy().role_name("supplied").policy_name("all");
+    let put = s.iam().put_role_policy().role_name("supplied").policy_name("all");
     put.policy_document(all.to_string()).send().await.unwrap();
 
     s.kubelet.fail_images("karpenter/controller", "CrashLoopBackOff");

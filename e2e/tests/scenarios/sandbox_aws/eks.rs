@@ -1,6 +1,5 @@
 use std::time::Duration;
 
-use aws_sdk_eks::Client;
 use aws_sdk_eks::types::{AddonStatus, FargateProfileSelector, FargateProfileStatus, ResolveConflicts, UpdateStatus};
 use kfs_e2e::aws::{AuthMode, Delays};
 use kfs_e2e::harness::{Scenario, eventually};
@@ -13,7 +12,7 @@ const IN_USE: &str = "ResourceInUseException";
 const FOREVER: Duration = Duration::MAX;
 
 pub async fn clusters_are_described(s: &Scenario) {
-    let eks = Client::new(&s.aws.sdk_config());
+    let eks = s.eks();
     s.aws.add_cluster("other").unwrap();
     let describe = |name| eks.describe_cluster().name(name).send();
     let demo = describe("demo").await.unwrap().cluster.unwrap();
@@ -26,7 +25,7 @@ pub async fn clusters_are_described(s: &Scenario) {
 }
 
 pub async fn profiles_are_checked_and_change_one_at_a_time(s: &Scenario) {
-    let eks = Client::new(&s.aws.sdk_config());
+    let eks = s.eks();
     let network = s.aws.network();
     let private = network.private[0].id.as_str();
     let role = create_role(s, "pods", &trusting("eks-fargate-pods.amazonaws.com")).await;
@@ -102,7 +101,7 @@ pub async fn profiles_are_checked_and_change_one_at_a_time(s: &Scenario) {
 }
 
 pub async fn an_access_entry_is_bound_to_the_roles_id(s: &Scenario) {
-    let eks = Client::new(&s.aws.sdk_config());
+    let eks = s.eks();
     let trust = trusting("ec2.amazonaws.com.cn");
     let arn = s.aws.iam_arn("role/nodes");
     let create = || eks.create_access_entry().cluster_name("demo").principal_arn(&arn).r#type("EC2_LINUX").send();
@@ -112,7 +111,7 @@ pub async fn an_access_entry_is_bound_to_the_roles_id(s: &Scenario) {
     assert_refused(create().await, IN_USE, "already in use");
     assert!(s.aws.is_node_role_authorized("nodes").await.unwrap());
 
-    let iam = aws_sdk_iam::Client::new(&s.aws.sdk_config());
+    let iam = s.iam();
     iam.delete_role().role_name("nodes").send().await.unwrap();
     create_role(s, "nodes", &trust).await;
     assert!(!s.aws.is_node_role_authorized("nodes").await.unwrap());
@@ -127,7 +126,7 @@ pub async fn an_access_entry_is_bound_to_the_roles_id(s: &Scenario) {
 }
 
 pub async fn add_ons_are_applied_and_meet_conflicts(s: &Scenario) {
-    let eks = Client::new(&s.aws.sdk_config());
+    let eks = s.eks();
     let update =
         |values: &str| eks.update_addon().cluster_name("demo").addon_name("coredns").configuration_values(values);
     let outcome = async |on_conflict| {
@@ -163,7 +162,7 @@ pub async fn add_ons_are_applied_and_meet_conflicts(s: &Scenario) {
 }
 
 pub async fn pod_identities_are_recorded(s: &Scenario) {
-    let eks = Client::new(&s.aws.sdk_config());
+    let eks = s.eks();
     let role = create_role(s, "identity", &trusting("pods.eks.amazonaws.com")).await;
     let create = eks.create_pod_identity_association().cluster_name("demo").role_arn(&role);
     create.namespace("apps").service_account("app").send().await.unwrap();

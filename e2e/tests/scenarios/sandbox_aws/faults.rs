@@ -8,7 +8,7 @@ use super::{assert_refused, create_role, trusting};
 pub async fn faults_and_denials_hit_only_the_product(s: &Scenario) {
     let product = s.aws.sdk_config_as(USER);
     let (iam, ec2) = (aws_sdk_iam::Client::new(&product), aws_sdk_ec2::Client::new(&product));
-    let own = aws_sdk_iam::Client::new(&s.aws.sdk_config());
+    let own = s.iam();
     let get = |iam: &aws_sdk_iam::Client, name| iam.get_role().role_name(name).send();
     let trust = trusting("ec2.amazonaws.com.cn");
 

@@ -1,4 +1,3 @@
-use aws_sdk_iam::Client;
 use aws_sdk_iam::types::Tag;
 use kfs_e2e::aws::{Mark, STS_AUDIENCE};
 use kfs_e2e::harness::Scenario;
@@ -12,7 +11,7 @@ fn policy_of(size: usize) -> String {
 }
 
 pub async fn limits_hold(s: &Scenario) {
-    let iam = Client::new(&s.aws.sdk_config());
+    let iam = s.iam();
     let trust = trusting("ec2.amazonaws.com.cn");
     let role = |name: &str| iam.create_role().role_name(name).assume_role_policy_document(&trust);
     let tag = |value| Tag::builder().key("team").value(value).build().unwrap();
@@ -64,7 +63,7 @@ pub async fn limits_hold(s: &Scenario) {
 }
 
 pub async fn an_instance_profiles_tags_are_not_listed_with_it(s: &Scenario) {
-    let iam = Client::new(&s.aws.sdk_config());
+    let iam = s.iam();
     let tag = Tag::builder().key("owner").value("karpenter").build().unwrap();
     iam.create_instance_profile().instance_profile_name("nodes").tags(tag.clone()).send().await.unwrap();
     iam.add_role_to_instance_profile().instance_profile_name("nodes").role_name("limits").send().await.unwrap();
@@ -79,7 +78,7 @@ pub async fn an_instance_profiles_tags_are_not_listed_with_it(s: &Scenario) {
 }
 
 pub async fn a_role_goes_only_to_the_account_it_trusts(s: &Scenario) {
-    let (iam, sts) = (Client::new(&s.aws.sdk_config()), aws_sdk_sts::Client::new(&s.aws.sdk_config()));
+    let (iam, sts) = (s.iam(), aws_sdk_sts::Client::new(&s.aws.sdk_config()));
     let provider = s.aws.oidc_provider_arn();
     let subject = s.aws.oidc_issuer().replace("https://", "") + ":sub";
     let trust = document(json!({

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{assert_refused, document};
 
 pub async fn events_need_an_enabled_rule_and_a_policy(s: &Scenario) {
-    let sqs = aws_sdk_sqs::Client::new(&s.aws.sdk_config());
+    let sqs = s.sqs();
     let events = aws_sdk_eventbridge::Client::new(&s.aws.sdk_config_as(USER));
     let create = |name: &str| sqs.create_queue().queue_name(name).send();
     assert_refused(create(&"a".repeat(81)).await, "InvalidParameterValue", "1 to 80");

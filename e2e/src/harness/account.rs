@@ -1,0 +1,65 @@
+//! The AWS account as a scenario reaches it: clients that no fault or denial touches, and roles that a user makes.
+
+use serde_json::{Value, json};
+
+use super::{Must, Scenario};
+use crate::aws::STS_AUDIENCE;
+
+impl Scenario {
+    pub fn ec2(&self) -> aws_sdk_ec2::Client {
+        aws_sdk_ec2::Client::new(&self.aws.sdk_config())
+    }
+
+    pub fn eks(&self) -> aws_sdk_eks::Client {
+        aws_sdk_eks::Client::new(&self.aws.sdk_config())
+    }
+
+    pub fn events(&self) -> aws_sdk_eventbridge::Client {
+        aws_sdk_eventbridge::Client::new(&self.aws.sdk_config())
+    }
+
+    pub fn iam(&self) -> aws_sdk_iam::Client {
+        aws_sdk_iam::Client::new(&self.aws.sdk_config())
+    }
+
+    pub fn sqs(&self) -> aws_sdk_sqs::Client {
+        aws_sdk_sqs::Client::new(&self.aws.sdk_config())
+    }
+
+    /// Makes a managed policy, and returns its ARN.
+    pub async fn create_policy(&self, name: &str, statements: Value) -> String {
+        let document = json!({"Version": "2012-10-17", "Statement": statements});
+        let call = self.iam().create_policy().policy_name(name);
+        call.policy_document(document.to_string()).send().await.must("create a policy");
+        self.aws.iam_arn(&format!("policy/{name}"))
+    }
+
+    /// Makes a role with this trust policy, and returns its ARN.
+    pub async fn create_role(&self, name: &str, trust: &Value) -> String {
+        let call = self.iam().create_role().role_name(name);
+        call.assume_role_policy_document(trust.to_string()).send().await.must("create a role");
+        self.aws.iam_arn(&format!("role/{name}"))
+    }
+
+    /// The same for a role that a service such as `ec2.amazonaws.com` may assume.
+    pub async fn create_service_role(&self, name: &str, service: &str) -> String {
+        let trust = json!({"Version": "2012-10-17", "Statement": [
+            {"Effect": "Allow", "Principal": {"Service": service}, "Action": "sts:AssumeRole"},
+        ]});
+        self.create_role(name, &trust).await
+    }
+
+    /// A trust policy that lets one service account assume a role.
+    pub fn irsa_trust(&self, namespace: &str, account: &str) -> Value {
+        let issuer = self.aws.oidc_issuer().trim_start_matches("https://");
+        json!({"Version": "2012-10-17", "Statement": [{
+            "Effect": "Allow",
+            "Principal": {"Federated": self.aws.oidc_provider_arn()},
+            "Action": "sts:AssumeRoleWithWebIdentity",
+            "Condition": {"StringEquals": {
+                format!("{issuer}:sub"): format!("system:serviceaccount:{namespace}:{account}"),
+                format!("{issuer}:aud"): STS_AUDIENCE,
+            }},
+        }]})
+    }
+}
