@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use kfs_e2e::aws::{self, AuthMode, CoreDns, Delays, Fault, Faults};
+use kfs_e2e::fargate::COMPUTE_TYPE;
 use kfs_e2e::harness::{Install, Scenario, condition, eventually, items, text};
 use kfs_e2e::{Options, karpenter, registry};
 use serde_json::{Value, json};
 
 use crate::support::*;
-
-const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
 
 #[tokio::test]
 async fn one_apply_gives_a_working_karpenter_that_then_writes_nothing() {

@@ -11,7 +11,7 @@ use aws_sdk_eks::types::FargateProfileSelector;
 use kfs_e2e::harness::{Scenario, eventually, items, text};
 use serde_json::{Value, json};
 
-const KARPENTER: &str = "karpenter/karpenter";
+use crate::support::{KARPENTER, KARPENTER_PODS};
 
 fn checks_with<'a>(report: &'a Value, status: &str) -> Vec<&'a str> {
     let checks = items(&report["checks"]).iter();
@@ -116,7 +116,7 @@ async fn patch_class(s: &Scenario, spec: Value) {
 }
 
 async fn karpenter_pods(s: &Scenario) -> Vec<Value> {
-    s.list("pod", "app.kubernetes.io/name=karpenter").await
+    s.list("pod", KARPENTER_PODS).await
 }
 
 /// Until the kubelet stand-in heals images.

@@ -6,9 +6,7 @@ use kfs_e2e::harness::{HelmKarpenter, Host, Install, Mode, Scenario, condition, 
 use kfs_e2e::{Options, aws};
 use serde_json::{Value, json};
 
-const DEPLOYMENT: &str = "karpenter/karpenter";
-const PODS: &str = "app.kubernetes.io/name=karpenter";
-const STACK_LABEL: &str = "karpenterfargate.dev/stack";
+use crate::support::{KARPENTER, KARPENTER_PODS, STACK_LABEL};
 
 #[tokio::test]
 async fn moves_a_helm_release_off_its_node_group_beside_auto_mode() {
@@ -31,7 +29,7 @@ async fn moves_a_helm_release_off_its_node_group_beside_auto_mode() {
     let hand_written = s.stack().manifest(json!({"adopt": true})).to_string();
     assert!(s.kfs("plan -f -").stdin(hand_written).fails().await.contains("would both lead"));
     s.kubectl("set env -n karpenter deployment/karpenter LEADER_ELECTION_NAME- NOTE=$$5").ok().await;
-    let deployment = s.wait_rolled_out(DEPLOYMENT).await;
+    let deployment = s.wait_rolled_out(KARPENTER).await;
 
     let (audit, calls) = (s.audit.mark(), s.aws.mark());
     let import = s.kfs("import").await;
@@ -53,7 +51,7 @@ async fn moves_a_helm_release_off_its_node_group_beside_auto_mode() {
     assert_eq!(s.helm("list -n karpenter -q").ok().await, "");
     s.kubectl("apply -f -").stdin(import.stdout.clone()).ok().await;
     let stack = eventually("the stack is Ready", async || {
-        let pods = s.list("pod", PODS).await;
+        let pods = s.list("pod", KARPENTER_PODS).await;
         assert!(pods.iter().any(|pod| condition(pod, "Ready")["status"] == "True"), "no Karpenter is ready");
         let on_fargate = pods.iter().all(|pod| pod["spec"]["schedulerName"] == SCHEDULER);
         Some(s.stack().get().await).filter(|stack| on_fargate && condition(stack, "Ready")["status"] == "True")
@@ -67,7 +65,7 @@ async fn moves_a_helm_release_off_its_node_group_beside_auto_mode() {
     assert_eq!(aws["nodeRoleArn"], s.aws.iam_arn(&format!("role/{}", installed.node_role)));
     assert_eq!(aws["queueName"], installed.queue);
     // One Deployment in one namespace, with no setting for the election, has one Lease and so one leader.
-    let [adopted] = &s.list("deployment", PODS).await[..] else { panic!("there are two Karpenters") };
+    let [adopted] = &s.list("deployment", KARPENTER_PODS).await[..] else { panic!("there are two Karpenters") };
     assert_eq!(adopted["metadata"]["uid"], deployment["metadata"]["uid"]);
     let env = adopted["spec"]["template"]["spec"]["containers"][0]["env"].to_string();
     assert!(env.contains(r#"{"name":"NOTE","value":"$$5"}"#) && !env.contains("LEADER"), "{env}");

@@ -6,7 +6,7 @@ use kfs_e2e::registry::image_digest;
 use kfs_e2e::{Options, tools};
 use serde_json::{Value, json};
 
-const DEPLOYMENT: &str = "karpenter/karpenter";
+use crate::support::KARPENTER;
 
 #[tokio::test]
 async fn the_example_runs_from_mirrors_on_supplied_resources() {
@@ -90,7 +90,7 @@ async fn karpenter_is_set_up_for_isolation(s: &Scenario, spec: &Value) {
         let variable = json!({"name": name, "value": value});
         assert!(container["env"].as_array().unwrap().contains(&variable), "{container}");
     }
-    let account = s.get("serviceaccount", DEPLOYMENT).await;
+    let account = s.get("serviceaccount", KARPENTER).await;
     assert_eq!(account["metadata"]["annotations"]["eks.amazonaws.com/role-arn"], spec["iam"]["controllerRoleArn"]);
 
     let subnet = &s.aws.network().isolated.id;
@@ -144,7 +144,7 @@ async fn a_pull_secret_logs_in(s: &Scenario, spec: &Value) {
     ask_until(s, "the chart is pulled again", || s.registry.pulls() == 2).await;
     assert_eq!(s.stack().wait_ready().await["karpenterVersion"], "1.14.1");
     assert_eq!(container(s).await["image"], mirrored(spec, "1.14.1"));
-    let deployment = s.get("deployment", DEPLOYMENT).await;
+    let deployment = s.get("deployment", KARPENTER).await;
     assert_eq!(deployment["spec"]["template"]["spec"]["imagePullSecrets"], json!([{"name": "images"}]));
     let told = format!("{}{:?}", s.operator().log(), s.list("event", "").await);
     assert!([password, wrong, "from-ecr"].iter().all(|secret| !told.contains(secret)));
@@ -173,7 +173,7 @@ async fn ask_until(s: &Scenario, what: &str, holds: impl Fn() -> bool) {
 }
 
 async fn container(s: &Scenario) -> Value {
-    s.get("deployment", DEPLOYMENT).await["spec"]["template"]["spec"]["containers"][0].take()
+    s.get("deployment", KARPENTER).await["spec"]["template"]["spec"]["containers"][0].take()
 }
 
 fn mirrored(spec: &Value, version: &str) -> String {

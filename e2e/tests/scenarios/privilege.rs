@@ -9,7 +9,7 @@ use kfs_e2e::harness::{Install, Scenario, text};
 use kfs_e2e::permissions::{self, Identity};
 use serde_json::{Value, json};
 
-const ALLOW_DELETE: &str = "karpenterfargate.dev/allow-delete";
+use crate::support::delete_everything;
 
 /// With the longest names, for which the boundary has least room.
 #[tokio::test]
@@ -82,7 +82,7 @@ async fn the_operator_has_what_it_needs_and_cannot_gain_more() {
     let error = s.kfs(&bootstrap).args("--delete").fails().await;
     assert!(error.contains("still carry the boundary"), "{error}");
 
-    tear_down(&s).await;
+    delete_everything(&s).await;
     let needed = permissions::needed_by(&s.aws, &roles.operator.arn).unwrap();
     for action in ["iam:AttachRolePolicy", "iam:PassRole", "iam:DeleteRole", "eks:UntagResource"] {
         assert!(needed.iter().any(|access| access.action == action), "{action}");
@@ -111,16 +111,9 @@ async fn with_every_role_supplied_iam_is_never_called() {
     s.bootstrap(&format!("--allow-node-role {nodes} --allow-pod-execution-role {pods}")).await;
 
     s.run_app(1).await;
-    tear_down(&s).await;
+    delete_everything(&s).await;
     let mut calls = s.aws.calls_by(&operator, Mark::default());
     assert!(calls.iter().any(|call| call.action == "DeleteFargateProfile"));
     calls.retain(|call| call.service == "iam");
     assert!(calls.is_empty(), "{calls:#?}");
-}
-
-async fn tear_down(s: &Scenario) {
-    s.stack().patch(json!({"deletionPolicy": "Delete"})).await;
-    s.stack().annotate(ALLOW_DELETE, "true").await;
-    s.delete("kfs", "default").await;
-    s.wait_gone("kfs", "default").await;
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-pub const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
+use crate::fargate::COMPUTE_TYPE;
 
 /// The keys of CoreDNS's configuration that stand for a field of its Deployment.
 const CORE_DNS_FIELDS: [(&str, &str); 8] = [

@@ -16,8 +16,8 @@ use crate::aws::policy::Attempt;
 use crate::aws::reply::{Error, Result};
 use crate::aws::request::{Request, is_name, strings};
 use crate::aws::{ACCOUNT, Aws, network, uuid};
+use crate::fargate::PROFILE_LABEL;
 
-const PROFILE_LABEL: &str = "eks.amazonaws.com/fargate-profile";
 const MOST_SELECTORS: usize = 5;
 const MOST_LABELS: usize = 5;
 
