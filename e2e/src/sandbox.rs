@@ -115,7 +115,7 @@ impl Sandbox {
         command
     }
 
-    /// Stops, for good, everything but the operator that watches the cluster.
+    /// Stops, for good, every controller and stand-in that watches the cluster. The operator goes on.
     pub fn stop_controllers(&self) {
         self.control_plane.stop_controllers();
         self.karpenter.stop();

@@ -18,7 +18,7 @@ use super::{Fault, STAND_IN, TEST, lock};
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Call {
     pub time: jiff::Timestamp,
-    /// As in IAM actions: `eks`, `iam`, `sqs`, `events`, `ec2`, `sts`, `ecr`, `ssm`.
+    /// As in IAM actions: `eks`, `iam`, `sqs`, `events`, `ec2`, `sts`, `ecr`, `ssm`, `pricing`.
     pub service: String,
     pub action: String,
     pub write: bool,

@@ -99,7 +99,7 @@ pub fn speaks_xml(service: &str) -> bool {
     matches!(service, "iam" | "sts" | "ec2")
 }
 
-/// A JSON list's items. A lone value counts as a list of one, as in a policy.
+/// Unlike [`crate::json::items`], takes a lone value for a list of one, as a policy does.
 pub fn items(value: &Value) -> &[Value] {
     match value {
         Value::Null => &[],

@@ -41,7 +41,7 @@ impl Element {
         open.into_iter().next()?.children.pop()
     }
 
-    /// The shallowest descendant of this name.
+    /// A child of this name, or else the first that a child finds.
     pub fn find(&self, name: &str) -> Option<&Self> {
         let child = self.children.iter().find(|child| child.name == name);
         child.or_else(|| self.children.iter().find_map(|child| child.find(name)))

@@ -1,4 +1,4 @@
-//! What the scenarios of the operator's main job share.
+//! What the scenarios that run a stack share.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -175,7 +175,7 @@ pub async fn delete_everything(s: &Scenario) {
     s.wait_gone("kfs", "default").await;
 }
 
-/// The reasons of the stack's Warning events.
+/// The messages of the stack's Warning events.
 pub async fn warnings(s: &Scenario) -> Vec<Value> {
     let events = s.list("event", "").await.into_iter();
     let ours =
