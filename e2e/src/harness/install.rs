@@ -23,7 +23,7 @@ pub enum Mode {
 #[derive(Clone, Debug)]
 pub struct Install {
     pub mode: Mode,
-    /// Such as `2s`. Without it, a repair that a scenario sees came from a watch or a requested pass.
+    /// Such as `2s`. Without it, a settled stack is repaired only from a watch or by a requested pass.
     pub resync: Option<&'static str>,
     /// More arguments for `kfs bootstrap`, split at white space.
     pub bootstrap_flags: String,
