@@ -1,7 +1,9 @@
 //! Says whether this process may still write.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
+
+use crate::sync::lock;
 
 /// A deadline that the leader pushes forward each time its lease is renewed.
 ///
@@ -12,15 +14,15 @@ pub struct Fence(Arc<Mutex<Option<Instant>>>);
 
 impl Fence {
     pub fn open_until(&self, deadline: Instant) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(deadline);
+        *lock(&self.0) = Some(deadline);
     }
 
     pub fn open(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *lock(&self.0) = None;
     }
 
     pub fn is_open(&self) -> bool {
-        let deadline = *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let deadline = *lock(&self.0);
         deadline.is_none_or(|deadline| Instant::now() < deadline)
     }
 }

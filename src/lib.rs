@@ -12,3 +12,4 @@ pub mod desired;
 pub mod fence;
 pub mod plan;
 pub mod stages;
+mod sync;

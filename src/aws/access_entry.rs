@@ -3,7 +3,8 @@
 use serde_json::json;
 
 use super::role::Head;
-use super::{Aws, Called, Result, is_ours, owned, retag_eks, tag_change, tags_from, tags_to};
+use super::tags::{is_ours, retag_eks, tag_change, tags_from, tags_to};
+use super::{Aws, Called, Result, owned};
 use crate::api::StringMap;
 use crate::desired::tags::Retag;
 use crate::plan::{Change, Problem, Step, Verb};

@@ -3,7 +3,8 @@
 use aws_sdk_eks::types::ResolveConflicts;
 use serde_json::{Value, json};
 
-use super::{Aws, Called, Result, is_ours, owned, retag_eks, tag_change, tags_from, tags_to};
+use super::tags::{is_ours, retag_eks, tag_change, tags_from, tags_to};
+use super::{Aws, Called, Result, owned};
 use crate::api::StringMap;
 use crate::desired::tags::Retag;
 use crate::plan::{Change, Impact, Step, Verb};

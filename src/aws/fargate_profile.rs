@@ -4,7 +4,8 @@ use aws_sdk_eks::types::{FargateProfile, FargateProfileSelector};
 use futures::future::try_join_all;
 use serde_json::json;
 
-use super::{Aws, Called, Result, owned, retag_eks, tag_change, tags_from, tags_to};
+use super::tags::{retag_eks, tag_change, tags_from, tags_to};
+use super::{Aws, Called, Result, owned};
 use crate::api::StringMap;
 use crate::desired::profiles::{Profile, Selector};
 use crate::desired::tags::Retag;
@@ -36,6 +37,15 @@ impl Live {
 
     pub fn is_active(&self) -> bool {
         self.status == "ACTIVE"
+    }
+
+    /// Active, or on its way there.
+    pub fn is_working(&self) -> bool {
+        self.is_active() || self.status == "CREATING"
+    }
+
+    pub fn has_failed(&self) -> bool {
+        !self.is_active() && !self.is_busy()
     }
 
     pub fn is_busy(&self) -> bool {
@@ -102,7 +112,7 @@ fn live(name: &str, profile: &FargateProfile) -> Live {
 }
 
 pub fn check_owned(live: &Live, tags: &StringMap) -> crate::plan::Result<()> {
-    super::check_owned(KIND, live.name(), &live.tags, tags)
+    super::tags::check_owned(KIND, live.name(), &live.tags, tags)
 }
 
 pub fn creation(cluster: &str, profile: &Profile, tags: &StringMap) -> Step<Write> {

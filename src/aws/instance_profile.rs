@@ -21,7 +21,7 @@ pub async fn observe(aws: &Aws, cluster: &Cluster) -> Result<Vec<InstanceProfile
 /// The role in a profile, whoever made it. `None` if there is no such profile, or it is empty.
 pub async fn role_name(aws: &Aws, name: &str) -> Result<Option<String>> {
     let call = aws.iam.get_instance_profile().instance_profile_name(name);
-    let answer = super::role::unless_misnamed(call.send().await.found("iam:GetInstanceProfile"))?;
+    let answer = super::iam::unless_misnamed(call.send().await.found("iam:GetInstanceProfile"))?;
     Ok(answer.and_then(|answer| Some(answer.instance_profile?.roles.pop()?.role_name)))
 }
 

@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::account::POLICY_KIND as KIND;
-use super::role::{decode, iam_tags};
-use super::{Aws, Called, Result, check_owned, owned, tag_change};
+use super::iam::{decode, from_iam_tags, iam_tags};
+use super::tags::{check_owned, tag_change};
+use super::{Aws, Called, Result, owned};
 use crate::api::StringMap;
 use crate::desired::bootstrap::Policy;
 use crate::plan::{Change, Problem, Step, Verb, policy};
 
+const KIND: &str = "IAM policy";
 const MOST_VERSIONS: usize = 5;
 
 #[derive(Clone, Debug)]
@@ -26,6 +27,11 @@ pub enum Write {
     Delete,
 }
 
+pub async fn exists(aws: &Aws, arn: &str) -> Result<bool> {
+    let fetch = async { Ok(aws.iam.get_policy().policy_arn(arn).send().await.found("iam:GetPolicy")?.is_some()) };
+    aws.cache.read(KIND, arn, fetch).await
+}
+
 pub async fn observe(aws: &Aws, arn: &str) -> Result<Option<Live>> {
     let fetch = async {
         let answer = aws.iam.get_policy().policy_arn(arn).send().await.found("iam:GetPolicy")?;
@@ -34,7 +40,7 @@ pub async fn observe(aws: &Aws, arn: &str) -> Result<Option<Live>> {
         let version = call.send().await.during("iam:GetPolicyVersion")?.policy_version;
         Ok(Some(Live {
             document: decode(&version.and_then(|version| version.document).unwrap_or_default()),
-            tags: head.tags().iter().map(|tag| (tag.key().into(), tag.value().into())).collect(),
+            tags: from_iam_tags(head.tags()),
         }))
     };
     aws.cache.read(KIND, arn, fetch).await

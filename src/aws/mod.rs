@@ -1,14 +1,15 @@
 //! AWS, one file a resource: observe it, diff it (pure), and apply a write.
 
 pub mod access_entry;
-pub mod account;
 pub mod addon;
 mod cache;
 mod calls;
 pub mod cluster;
+pub mod ecr;
 mod error;
 pub mod fargate_profile;
 pub mod firewall;
+mod iam;
 pub mod instance_profile;
 pub mod instances;
 pub mod managed_policy;
@@ -19,22 +20,21 @@ pub mod queue;
 pub mod role;
 pub mod role_policies;
 pub mod rule;
+pub mod spot_role;
+mod tags;
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, Region, SdkConfig};
-use serde_json::json;
 
 pub use cache::Cache;
 pub use calls::{CallCount, Calls};
 pub use error::{Called, Error, Result};
+pub use tags::is_ours;
 
-use crate::api::{StringMap, marks};
-use crate::desired::tags::{Retag, retag};
 use crate::fence::Fence;
-use crate::plan::{Change, Problem, Verb};
+use crate::plan::{Change, Problem};
 
 pub struct Aws {
     pub ec2: aws_sdk_ec2::Client,
@@ -95,54 +95,6 @@ impl Aws {
         self.cache.forget(change.kind, &change.name);
         write.apply(self, &change.name).await
     }
-}
-
-pub fn is_ours(tags: &StringMap) -> bool {
-    tags.contains_key(marks::STACK)
-}
-
-/// Refuses a resource that has our name and lacks the mark that `wanted` carries.
-fn check_owned(kind: &str, name: &str, live: &StringMap, wanted: &StringMap) -> Result<(), Problem> {
-    let mark = wanted.keys().find(|key| key.starts_with("karpenterfargate.dev/") && *key != marks::TAG_KEYS);
-    match mark.filter(|mark| !live.contains_key(*mark)) {
-        None => Ok(()),
-        Some(mark) => Err(Problem::stalled(
-            "Conflict",
-            format!("{kind} {name} exists without the tag {mark}, so it is someone else's and is left alone"),
-            "delete it, or add that tag to hand it over",
-        )),
-    }
-}
-
-/// The change that brings a resource's tags in line, if they are not.
-fn tag_change(kind: &'static str, name: &str, live: &StringMap, wanted: &StringMap) -> Option<(Change, Retag)> {
-    let retag = retag(live, wanted);
-    let mut after = live.clone();
-    after.retain(|key, _| !retag.remove.contains(key));
-    after.extend(retag.set.clone());
-    let change = Change::aws(Verb::Update, kind, name).between(&json!({"tags": live}), &json!({"tags": after}));
-    (after != *live).then_some((change, retag))
-}
-
-fn tags_from(map: Option<&HashMap<String, String>>) -> StringMap {
-    map.cloned().unwrap_or_default().into_iter().collect()
-}
-
-fn tags_to(tags: &StringMap) -> Option<HashMap<String, String>> {
-    (!tags.is_empty()).then(|| tags.clone().into_iter().collect())
-}
-
-/// EKS tags all its resources through one pair of calls.
-async fn retag_eks(aws: &Aws, arn: &str, retag: &Retag) -> Result<()> {
-    if !retag.remove.is_empty() {
-        let call = aws.eks.untag_resource().resource_arn(arn).set_tag_keys(Some(retag.remove.clone()));
-        call.send().await.during("eks:UntagResource")?;
-    }
-    if !retag.set.is_empty() {
-        let call = aws.eks.tag_resource().resource_arn(arn).set_tags(tags_to(&retag.set));
-        call.send().await.during("eks:TagResource")?;
-    }
-    Ok(())
 }
 
 fn owned(text: Option<&str>) -> String {

@@ -2,17 +2,19 @@
 
 use serde_json::json;
 
-use super::account::OIDC_KIND as KIND;
-use super::role::iam_tags;
+use super::iam::{from_iam_tags, iam_tags};
 use super::{Aws, Called, Result};
 use crate::api::StringMap;
-use crate::desired::bootstrap::AUDIENCE;
 use crate::desired::facts::Cluster;
+use crate::desired::roles::AUDIENCE;
 use crate::plan::{Change, Step, Verb};
+
+const KIND: &str = "OIDC provider";
 
 #[derive(Clone, Debug)]
 pub struct Live {
-    pub audiences: Vec<String>,
+    /// Whether it accepts the tokens that IRSA hands out.
+    pub has_audience: bool,
     pub tags: StringMap,
 }
 
@@ -26,8 +28,8 @@ pub async fn observe(aws: &Aws, arn: &str) -> Result<Option<Live>> {
     let fetch = async {
         let call = aws.iam.get_open_id_connect_provider().open_id_connect_provider_arn(arn);
         Ok(call.send().await.found("iam:GetOpenIDConnectProvider")?.map(|provider| Live {
-            audiences: provider.client_id_list().to_vec(),
-            tags: provider.tags().iter().map(|tag| (tag.key().into(), tag.value().into())).collect(),
+            has_audience: provider.client_id_list().iter().any(|audience| audience == AUDIENCE),
+            tags: from_iam_tags(provider.tags()),
         }))
     };
     aws.cache.read(KIND, arn, fetch).await
@@ -40,7 +42,7 @@ pub fn diff(cluster: &Cluster, tags: &StringMap, live: Option<&Live>) -> Option<
             let create = Write::Create { url: format!("https://{}", cluster.issuer), tags: tags.clone() };
             Some(change(Verb::Create).by(create))
         }
-        Some(live) if live.audiences.iter().any(|audience| audience == AUDIENCE) => None,
+        Some(live) if live.has_audience => None,
         Some(_) => Some(change(Verb::Update).by(Write::AddAudience)),
     }
 }

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use aws_sdk_sqs::types::QueueAttributeName;
 use serde_json::{Value, json};
 
-use super::{Aws, Called, Result, check_owned, tag_change, tags_from, tags_to};
+use super::tags::{check_owned, tag_change, tags_from, tags_to};
+use super::{Aws, Called, Result};
 use crate::api::StringMap;
 use crate::desired::interruption::Queue;
 use crate::desired::tags::Retag;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use aws_sdk_iam::types::Tag;
-use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use super::{Aws, Called, Error, Result, check_owned, owned, tag_change};
+use super::iam::{decode, from_iam_tags, iam_tags, unless_misnamed};
+use super::tags::{check_owned, tag_change};
+use super::{Aws, Called, Error, Result, owned};
 use crate::api::StringMap;
 use crate::desired::roles::{INLINE_POLICY, Role};
 use crate::desired::tags::Retag;
@@ -65,7 +65,7 @@ pub async fn head(aws: &Aws, name: &str) -> Result<Option<Head>> {
             id: role.role_id().into(),
             trust: decode(role.assume_role_policy_document().unwrap_or_default()),
             boundary: role.permissions_boundary().map(|boundary| owned(boundary.permissions_boundary_arn())),
-            tags: role.tags().iter().map(|tag| (tag.key().into(), tag.value().into())).collect(),
+            tags: from_iam_tags(role.tags()),
         }))
     };
     aws.cache.read(KIND, name, fetch).await
@@ -96,16 +96,6 @@ pub async fn observe(aws: &Aws, name: &str) -> Result<Option<Live>> {
         }
     })?;
     Ok(Some(Live { head, managed_policies, inline_names, inline_policy }))
-}
-
-/// Nothing exists under a name that IAM does not accept.
-pub(super) fn unless_misnamed<T>(answer: Result<Option<T>>) -> Result<Option<T>> {
-    answer.or_else(|error| if error.code == "ValidationError" { Ok(None) } else { Err(error) })
-}
-
-/// IAM hands documents over percent-encoded.
-pub fn decode(document: &str) -> Value {
-    serde_json::from_str(&percent_decode_str(document).decode_utf8_lossy()).unwrap_or_default()
 }
 
 pub fn diff(
@@ -261,8 +251,4 @@ async fn leave_instance_profiles(aws: &Aws, role: &str) -> Result<()> {
         call.send().await.found("iam:RemoveRoleFromInstanceProfile")?;
     }
     Ok(())
-}
-
-pub fn iam_tags(tags: &StringMap) -> Result<Vec<Tag>> {
-    tags.iter().map(|(key, value)| Ok(Tag::builder().key(key).value(value).build()?)).collect()
 }

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::role::{Head, decode};
+use super::iam::decode;
+use super::role::Head;
 use super::{Aws, Called, Result, managed_policy};
 use crate::desired::facts::name_in;
 use crate::plan::permission::Request;

@@ -3,7 +3,8 @@
 use aws_sdk_eventbridge::types::{RuleState, Tag, Target};
 use serde_json::{Value, json};
 
-use super::{Aws, Called, Error, Result, check_owned, owned, tag_change};
+use super::tags::{check_owned, tag_change};
+use super::{Aws, Called, Error, Result, owned};
 use crate::api::StringMap;
 use crate::desired::interruption::Rule;
 use crate::desired::tags::Retag;

@@ -9,7 +9,7 @@ use crate::cluster::{self, Kube, Object, Query, apply};
 use crate::desired::kinds::STACK;
 use crate::fence::Fence;
 use crate::plan::fields::{items, text};
-use crate::plan::{Problem, Result, listing};
+use crate::plan::{Result, listing};
 use crate::stages;
 
 /// Let a rollout replace its nodes, by adding its id to spec.approvals
@@ -65,9 +65,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 /// Returns the stack as it was before.
 async fn approve(kube: &Kube, ids: &[String]) -> Result<Object> {
     let stacks = kube.list(Query::all(STACK)).await?;
-    let stack = stages::in_charge(&stacks).ok_or_else(|| {
-        Problem::stalled("NoStack", "this cluster has no KarpenterFargateStack", "check kubectl's current context")
-    })?;
+    let stack = stages::require_in_charge(&stacks)?;
     let before = items(&stack.spec()["approvals"]);
     let mut approvals = before.to_vec();
     for id in ids {

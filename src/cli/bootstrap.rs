@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::flags::cluster_name;
 use super::{print, tell, yaml};
 use crate::aws::{self, Aws};
 use crate::desired::bootstrap::{Grant, Wanted, selector};
@@ -219,12 +220,6 @@ impl From<Choices> for Request {
             tags: choices.tag.into_iter().collect(),
         }
     }
-}
-
-fn cluster_name(text: &str) -> Result<String, String> {
-    let is_sound =
-        (1..=100).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    is_sound.then(|| text.into()).ok_or_else(|| "give the name, not the ARN: up to 100 letters, digits, - and _".into())
 }
 
 fn tag(text: &str) -> Result<(String, String), String> {

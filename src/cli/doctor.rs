@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
+use super::flags::{cluster_name, interval};
 use super::output::{self, BAD, BOLD, DIM, Format, GOOD, WARN, counted, paint, plain};
 use crate::aws::Aws;
 use crate::cluster::Kube;
@@ -32,7 +33,7 @@ pub struct Args {
     #[arg(short, long)]
     verbose: bool,
     /// Checks that have no answer by then are reported as not made
-    #[arg(long, default_value = "2m", value_parser = super::run::interval, value_name = "DURATION")]
+    #[arg(long, default_value = "2m", value_parser = interval, value_name = "DURATION")]
     timeout: Duration,
 }
 
@@ -115,11 +116,4 @@ fn summary(diagnosis: &Diagnosis) -> String {
     let others = others.into_iter().filter(|(status, _)| checks(*status) > 0);
     let others: String = others.map(|(status, words)| format!(", {} {words}", checks(status))).collect();
     format!("{found} {} passed{others}.", counted(checks(Status::Passed), "check"))
-}
-
-fn cluster_name(text: &str) -> Result<String, String> {
-    match (1..=100).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
-        true => Ok(text.into()),
-        false => Err("give the name that `aws eks list-clusters` shows: up to 100 letters, digits, - and _".into()),
-    }
 }

@@ -5,6 +5,7 @@ mod bootstrap;
 mod crd;
 mod doctor;
 pub mod files;
+mod flags;
 mod import;
 pub mod output;
 mod plan;

@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use jiff::SignedDuration;
 use tracing_subscriber::EnvFilter;
 
+use super::flags::interval;
 use crate::controller::{self, Election, Options};
 use crate::plan::Result;
 
@@ -56,12 +56,4 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             ExitCode::FAILURE
         }
     })
-}
-
-pub(super) fn interval(text: &str) -> Result<Duration, String> {
-    let allowed = Duration::from_millis(100)..=Duration::from_hours(24);
-    let duration = text.parse::<SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
-    duration
-        .filter(|duration| allowed.contains(duration))
-        .ok_or_else(|| "give a duration from 100ms to 24h, such as 30s or 5m".into())
 }

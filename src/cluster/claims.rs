@@ -6,6 +6,8 @@ use k8s_openapi::ClusterResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 
+use super::lean;
+use super::lean::Condition;
 use super::{Kube, Query};
 use crate::desired::kinds::{NODE_CLAIM, NODE_CLASS};
 use crate::plan::{Claim, Result};
@@ -16,7 +18,7 @@ pub const POOL_LABEL: &str = "karpenter.sh/nodepool";
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct NodeClaim {
-    #[serde(deserialize_with = "super::pods::lean_metadata")]
+    #[serde(deserialize_with = "lean::metadata")]
     pub metadata: ObjectMeta,
     spec: Spec,
     status: Status,
@@ -40,15 +42,6 @@ struct ClassRef {
 struct Status {
     node_name: Option<String>,
     conditions: Vec<Condition>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Condition {
-    pub r#type: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
 }
 
 impl NodeClaim {

@@ -5,6 +5,7 @@ pub mod aws_auth;
 pub mod chart;
 pub mod claims;
 mod client;
+mod lean;
 pub mod ledger;
 mod object;
 mod ownership;

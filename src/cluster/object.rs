@@ -92,6 +92,28 @@ impl Object {
         ready["status"] == "True" && ready["observedGeneration"] == self.generation()
     }
 
+    /// The false conditions that explain why this generation is not ready.
+    pub fn failures(&self) -> impl Iterator<Item = &Value> {
+        let is_current = |condition: &&Value| condition["observedGeneration"] == self.generation();
+        let failed = self.conditions().iter().filter(|condition| condition["status"] == "False");
+        failed.filter(|condition| condition["type"] != "Ready").filter(is_current)
+    }
+
+    /// The 34 of a Node's kubelet 1.34.
+    pub fn kubelet_minor(&self) -> Option<u32> {
+        text(&self["status"]["nodeInfo"]["kubeletVersion"]).split('.').nth(1)?.parse().ok()
+    }
+
+    /// The service account of a Deployment's pods.
+    pub fn service_account(&self) -> &str {
+        self.spec()["template"]["spec"]["serviceAccountName"].as_str().unwrap_or("default")
+    }
+
+    /// Whether any pod of a Deployment serves.
+    pub fn is_available(&self) -> bool {
+        self["status"]["availableReplicas"].as_i64() > Some(0)
+    }
+
     /// Whether every pod of a Deployment is of its current template and available.
     pub fn is_rolled_out(&self) -> bool {
         let count = |field: &str| self["status"][field].as_i64().unwrap_or_default();

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Toleration;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::SelectorExt;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::apply::change;
-use super::claims::Condition;
+use super::lean;
+use super::lean::Condition;
 use super::{Kube, Query, Write};
 use crate::api::StringMap;
 use crate::desired::kinds::{Key, PDB, POD};
@@ -45,7 +46,7 @@ pub struct Pod {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Raw {
-    #[serde(deserialize_with = "lean_metadata")]
+    #[serde(deserialize_with = "lean::metadata")]
     metadata: ObjectMeta,
     spec: Spec,
     status: Status,
@@ -65,36 +66,6 @@ struct Spec {
 struct Status {
     conditions: Vec<Condition>,
     container_statuses: Vec<Value>,
-}
-
-/// Metadata without `managedFields`, which is most of its size.
-pub(super) fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Lean {
-        name: Option<String>,
-        namespace: Option<String>,
-        uid: Option<String>,
-        resource_version: Option<String>,
-        creation_timestamp: Option<Time>,
-        deletion_timestamp: Option<Time>,
-        labels: Option<StringMap>,
-        annotations: Option<StringMap>,
-        owner_references: Option<Vec<OwnerReference>>,
-    }
-    let lean = Lean::deserialize(deserializer)?;
-    Ok(ObjectMeta {
-        name: lean.name,
-        namespace: lean.namespace,
-        uid: lean.uid,
-        resource_version: lean.resource_version,
-        creation_timestamp: lean.creation_timestamp,
-        deletion_timestamp: lean.deletion_timestamp,
-        labels: lean.labels,
-        annotations: lean.annotations,
-        owner_references: lean.owner_references,
-        ..ObjectMeta::default()
-    })
 }
 
 impl From<Raw> for Pod {

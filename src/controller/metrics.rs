@@ -1,6 +1,6 @@
 //! Prometheus metrics.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -13,6 +13,7 @@ use super::schedule::Outcome;
 use crate::api::{RolloutState, StackStatus};
 use crate::aws::Calls;
 use crate::plan::Change;
+use crate::sync::lock;
 
 /// Label values here are Kubernetes names or fixed words, so none needs escaping.
 type Labels = Vec<(&'static str, String)>;
@@ -84,7 +85,7 @@ impl Metrics {
 
     pub fn observe(&self, stack: &str, status: &StackStatus) {
         let labels = |name, value: &String| vec![("stack", stack.to_owned()), (name, value.clone())];
-        let _refilling = self.refilling.lock().unwrap_or_else(PoisonError::into_inner);
+        let _refilling = lock(&self.refilling);
         for family in [&self.conditions, &self.nodes, &self.awaiting] {
             family.clear();
         }
@@ -99,7 +100,7 @@ impl Metrics {
     }
 
     pub fn encode(&self) -> String {
-        let _refilling = self.refilling.lock().unwrap_or_else(PoisonError::into_inner);
+        let _refilling = lock(&self.refilling);
         let mut text = String::new();
         // Writing to a String cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Debug;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
@@ -19,6 +19,7 @@ use crate::cluster::{HOME, PAGE, aws_auth};
 use crate::desired::karpenter::NAME_LABEL;
 use crate::desired::kinds::{self, Kind};
 use crate::plan::Claim;
+use crate::sync::lock;
 
 /// The kinds that a stack writes, all of which carry its label.
 const OWNED: [Kind; 13] = [
@@ -91,7 +92,7 @@ impl Watches {
     }
 
     fn cached_claims(&self) -> MutexGuard<'_, Option<BTreeMap<String, Claim>>> {
-        self.0.claims.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.claims)
     }
 
     async fn metadata(self, client: Client, kind: Kind, namespace: Option<&str>, config: watcher::Config) {

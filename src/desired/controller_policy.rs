@@ -2,10 +2,10 @@
 //!
 //! It is one inline policy: with a long cluster name it would not fit a managed one.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::facts::Cluster;
-use super::roles::document;
+use super::statements::{When, allow, document};
 use super::versions::{Since, Version};
 
 pub const POOL_TAG: &str = "karpenter.sh/nodepool";
@@ -145,36 +145,4 @@ fn discovery(cluster: &Cluster, version: Version) -> Vec<Value> {
         statements.push(allow("ReadZonalShift", &["arc-zonal-shift:GetManagedResource"], json!("*"), this_cluster));
     }
     statements
-}
-
-/// A statement's conditions.
-#[derive(Default)]
-pub struct When(Map<String, Value>);
-
-impl When {
-    pub fn and(mut self, operator: &str, key: &str, value: Value) -> Self {
-        self.0.entry(operator).or_insert(json!({}))[key] = value;
-        self
-    }
-
-    fn tag(self, on: &str, key: &str, value: &str) -> Self {
-        self.and("StringEquals", &format!("aws:{on}/{key}"), json!(value))
-    }
-
-    /// Tagged as this cluster's, and with a tag that only Karpenter sets.
-    pub fn owned(self, on: &str, cluster: &str, karpenter_tag: &str) -> Self {
-        self.tag(on, &format!("kubernetes.io/cluster/{cluster}"), "owned").and(
-            "StringLike",
-            &format!("aws:{on}/{karpenter_tag}"),
-            json!("*"),
-        )
-    }
-}
-
-pub fn allow(sid: &str, actions: &[&str], resources: Value, when: When) -> Value {
-    let mut statement = json!({"Sid": sid, "Effect": "Allow", "Action": actions, "Resource": resources});
-    if !when.0.is_empty() {
-        statement["Condition"] = when.0.into();
-    }
-    statement
 }

@@ -3,12 +3,12 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::quantity::{GIB, quantity};
 use crate::plan::fields::{items, text};
 
 pub const HOURS_A_MONTH: f64 = 730.0;
 /// What Fargate adds to a pod's memory for the kubelet and its helpers, in GB.
 const OVERHEAD: f64 = 0.25;
-const GB: f64 = (1u64 << 30) as f64;
 
 /// Each number of vCPUs, with the least memory, the most, and the step between, in GB.
 const SIZES: [(f64, f64, f64, f64); 8] = [
@@ -49,7 +49,7 @@ impl Size {
     pub fn of_pod(pod: &Value) -> Option<Self> {
         let billed = text(&pod["metadata"]["annotations"]["CapacityProvisioned"]).split_once("vCPU ");
         let billed =
-            billed.and_then(|(vcpu, gb)| Some(Self { vcpu: number(vcpu)?, gb: number(gb.strip_suffix("GB")?)? }));
+            billed.and_then(|(vcpu, gb)| Some(Self { vcpu: quantity(vcpu)?, gb: quantity(gb.strip_suffix("GB")?)? }));
         let requested = |resource: &str| {
             let each = |list: &str| {
                 let containers = items(&pod["spec"][list]).iter();
@@ -57,7 +57,7 @@ impl Size {
             };
             each("initContainers").fold(each("containers").sum(), f64::max)
         };
-        billed.or_else(|| Self::fitting(requested("cpu"), requested("memory") / GB + OVERHEAD))
+        billed.or_else(|| Self::fitting(requested("cpu"), requested("memory") / GIB + OVERHEAD))
     }
 
     fn fitting(cpus: f64, memory: f64) -> Option<Self> {
@@ -66,25 +66,4 @@ impl Size {
             SIZES.into_iter().find(|(vcpu, _, most, _)| cpus <= vcpu + 1e-9 && memory <= *most)?;
         Some(Self { vcpu, gb: least.max((memory / step).ceil() * step) })
     }
-}
-
-/// A Kubernetes quantity, in cores or bytes.
-pub fn quantity(text: &str) -> Option<f64> {
-    const UNITS: [(&str, f64); 9] = [
-        ("m", 1e-3),
-        ("k", 1e3),
-        ("M", 1e6),
-        ("G", 1e9),
-        ("T", 1e12),
-        ("Ki", 1024.0),
-        ("Mi", GB / 1024.0),
-        ("Gi", GB),
-        ("Ti", GB * 1024.0),
-    ];
-    let with_unit = UNITS.iter().find_map(|(unit, factor)| Some(number(text.strip_suffix(unit)?)? * factor));
-    with_unit.or_else(|| number(text))
-}
-
-fn number(text: &str) -> Option<f64> {
-    text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
 }

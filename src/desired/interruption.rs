@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::facts::Cluster;
 use super::names::Names;
-use super::roles::document;
+use super::statements::document;
 use super::versions::{Since, Version};
 use crate::api::{Interruption, StringMap};
 

@@ -5,8 +5,7 @@ use serde_json::{Map, Value};
 use super::kinds::{Kind, NODE_CLASS, NODE_POOL};
 use super::versions::{Since, Version};
 use crate::api::{StringMap, marks};
-use crate::plan::fields::{child, items};
-use crate::plan::{Problem, Result, listing};
+use crate::plan::{Problem, Result};
 
 /// Fields, or single values of them, that the oldest known Karpenter lacks.
 const NEWER_FIELDS: [(Kind, &str, Option<&str>, Since); 5] = [
@@ -39,8 +38,7 @@ pub fn fill(map: &mut Value, key: &str, default: Value) {
 
 pub(super) fn check_metadata(path: &str, labels: &StringMap, annotations: &StringMap) -> Result<()> {
     let reserved = |key: &&String| {
-        let karpenters_hash = key.starts_with("karpenter.") && key.contains("-hash");
-        karpenters_hash || (key.starts_with("karpenterfargate.dev/") && *key != marks::ALLOW_DELETE)
+        is_karpenters_hash(key) || (key.starts_with("karpenterfargate.dev/") && *key != marks::ALLOW_DELETE)
     };
     for (field, map) in [("labels", labels), ("annotations", annotations)] {
         if let Some(key) = map.keys().find(reserved) {
@@ -70,36 +68,7 @@ pub fn check_version(path: &str, kind: Kind, spec: &Value, version: Version) -> 
     Ok(())
 }
 
-/// Finds a field that an OpenAPI schema lacks, and says what was probably meant.
-pub fn check_schema(path: &str, value: &Value, schema: &Value) -> Result<()> {
-    for (index, item) in items(value).iter().enumerate() {
-        check_schema(&format!("{path}[{index}]"), item, &schema["items"])?;
-    }
-    for (key, field) in value.as_object().into_iter().flatten() {
-        let path = child(path, key);
-        match schema["properties"].as_object() {
-            None => check_schema(&path, field, &schema["additionalProperties"])?,
-            Some(known) => match known.get(key) {
-                Some(schema) => check_schema(&path, field, schema)?,
-                None if schema["x-kubernetes-preserve-unknown-fields"] == true => {}
-                None => return Err(unknown_field(path, key, known)),
-            },
-        }
-    }
-    Ok(())
-}
-
-fn unknown_field(path: String, key: &str, known: &Map<String, Value>) -> Problem {
-    let distance = |candidate: &&String| strsim::damerau_levenshtein(&key.to_lowercase(), &candidate.to_lowercase());
-    let fix = match known.keys().min_by_key(distance).filter(|nearest| distance(nearest) <= key.len().div_ceil(4)) {
-        Some(nearest) => format!("write {nearest}"),
-        None => format!("remove or move it. The fields here are {}", listing(known.keys())),
-    };
-    Problem::stalled("UnknownField", "there is no such field", fix).at(path)
-}
-
-/// The schema of a CRD's `spec`, in the version that it stores.
-pub fn spec_schema(crd: &Value) -> &Value {
-    let stored = items(&crd["spec"]["versions"]).iter().find(|version| version["storage"] == true);
-    &stored.unwrap_or(&Value::Null)["schema"]["openAPIV3Schema"]["properties"]["spec"]
+/// The keys under which Karpenter keeps an object's hash.
+pub(super) fn is_karpenters_hash(key: &str) -> bool {
+    key.starts_with("karpenter.") && key.contains("-hash")
 }

@@ -5,10 +5,10 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use wildmatch::WildMatch;
 
 use super::names::Names;
 use crate::api::{StringMap, Workload};
+use crate::plan::words::like;
 
 /// The label with which EKS marks each pod that it places on Fargate.
 pub const PROFILE_LABEL: &str = "eks.amazonaws.com/fargate-profile";
@@ -87,10 +87,6 @@ impl Profile {
 
 pub fn has_wildcard(text: &str) -> bool {
     text.contains(['*', '?'])
-}
-
-fn like(pattern: &str, text: &str) -> bool {
-    WildMatch::new(pattern).matches(text)
 }
 
 /// `live` holds the stack's own working profiles. `taken` is every name in use, so that no new name

@@ -6,12 +6,15 @@ use serde_json::{Value, json};
 
 use super::facts::{Cluster, name_in};
 use super::names::Names;
+use super::statements::document;
 use crate::api::{Iam, Logging, Workload, WorkloadAccount};
 use crate::plan::{Problem, Result};
 
 /// Name of a role's one inline policy.
 pub const INLINE_POLICY: &str = "kfs";
 
+/// The audience of the tokens with which a service account assumes a role.
+pub const AUDIENCE: &str = "sts.amazonaws.com";
 pub const NODE_POLICIES: [&str; 4] = [
     "AmazonEKSWorkerNodePolicy",
     "AmazonEKS_CNI_Policy",
@@ -85,10 +88,6 @@ pub fn check_account(field: &str, role: &RoleRef, cluster: &Cluster) -> Result<(
     Err(Problem::invalid(field, format!("{} is not in the cluster's account", role.arn), fix))
 }
 
-pub fn document(statements: impl IntoIterator<Item = Value>) -> Value {
-    json!({"Version": "2012-10-17", "Statement": statements.into_iter().collect::<Vec<_>>()})
-}
-
 /// Lets one service account of the cluster assume a role.
 pub fn irsa_trust(cluster: &Cluster, namespace: &str, service_account: &str) -> Value {
     document([json!({
@@ -96,7 +95,7 @@ pub fn irsa_trust(cluster: &Cluster, namespace: &str, service_account: &str) -> 
         "Principal": {"Federated": cluster.oidc_provider_arn()},
         "Action": "sts:AssumeRoleWithWebIdentity",
         "Condition": {"StringEquals": {
-            format!("{}:aud", cluster.issuer): "sts.amazonaws.com",
+            format!("{}:aud", cluster.issuer): AUDIENCE,
             format!("{}:sub", cluster.issuer): format!("system:serviceaccount:{namespace}:{service_account}"),
         }},
     })])

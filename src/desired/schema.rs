@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 
 use jsonschema::error::ValidationErrorKind as Broken;
 use kube::core::cel;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::node_fields::check_schema;
 use crate::plan::fields::{child, items, text};
-use crate::plan::{Problem, listing};
+use crate::plan::{Problem, Result, listing};
 
 /// `before` is the stored value, for the rules about what may not change.
 pub fn check(path: &str, value: &Value, schema: &Value, before: Option<&Value>) -> Vec<Problem> {
-    let mut problems: Vec<Problem> = check_schema(path, value, schema).err().into_iter().collect();
+    let mut problems: Vec<Problem> = check_known(path, value, schema).err().into_iter().collect();
     let value = &cel::apply_defaults(schema, value);
     // A schema that only the API server can compile is left to it.
     if let Ok(validator) = jsonschema::draft4::new(schema) {
@@ -91,4 +90,38 @@ fn repeated_keys(path: &str, value: &Value, schema: &Value, problems: &mut Vec<P
             repeated_keys(&child(path, name), field, schema, problems);
         }
     }
+}
+
+/// Finds a field that an OpenAPI schema lacks, and says what was probably meant.
+pub fn check_known(path: &str, value: &Value, schema: &Value) -> Result<()> {
+    for (index, item) in items(value).iter().enumerate() {
+        check_known(&format!("{path}[{index}]"), item, &schema["items"])?;
+    }
+    for (key, field) in value.as_object().into_iter().flatten() {
+        let path = child(path, key);
+        match schema["properties"].as_object() {
+            None => check_known(&path, field, &schema["additionalProperties"])?,
+            Some(known) => match known.get(key) {
+                Some(schema) => check_known(&path, field, schema)?,
+                None if schema["x-kubernetes-preserve-unknown-fields"] == true => {}
+                None => return Err(unknown_field(path, key, known)),
+            },
+        }
+    }
+    Ok(())
+}
+
+fn unknown_field(path: String, key: &str, known: &Map<String, Value>) -> Problem {
+    let distance = |candidate: &&String| strsim::damerau_levenshtein(&key.to_lowercase(), &candidate.to_lowercase());
+    let fix = match known.keys().min_by_key(distance).filter(|nearest| distance(nearest) <= key.len().div_ceil(4)) {
+        Some(nearest) => format!("write {nearest}"),
+        None => format!("remove or move it. The fields here are {}", listing(known.keys())),
+    };
+    Problem::stalled("UnknownField", "there is no such field", fix).at(path)
+}
+
+/// The schema of a CRD's `spec`, in the version that it stores.
+pub fn spec_schema(crd: &Value) -> &Value {
+    let stored = items(&crd["spec"]["versions"]).iter().find(|version| version["storage"] == true);
+    &stored.unwrap_or(&Value::Null)["schema"]["openAPIV3Schema"]["properties"]["spec"]
 }

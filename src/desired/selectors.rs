@@ -1,11 +1,11 @@
 //! Evaluates a class's subnet and security group selectors as EC2 would, without a call per class.
 
 use serde_json::Value;
-use wildmatch::WildMatch;
 
 use super::facts::{Network, SecurityGroup, Subnet};
 use crate::api::StringMap;
 use crate::plan::fields::{items, text};
+use crate::plan::words::like;
 use crate::plan::{Problem, Result, listing};
 
 pub fn subnets<'a>(class_spec: &Value, network: &'a Network) -> Vec<&'a Subnet> {
@@ -39,12 +39,11 @@ pub fn check(path: &str, class_spec: &Value, network: &Network) -> Result<()> {
 }
 
 fn matches(term: &Value, id: &str, name: &str, tags: &StringMap) -> bool {
-    let like = |pattern: &Value, actual: &str| WildMatch::new(text(pattern)).matches(actual);
     match (term.get("id"), term.get("name"), term["tags"].as_object()) {
         (Some(wanted), _, _) => wanted == id,
-        (_, Some(wanted), _) => like(wanted, name),
+        (_, Some(wanted), _) => like(text(wanted), name),
         (_, _, Some(wanted)) => {
-            wanted.iter().all(|(key, value)| tags.get(key).is_some_and(|actual| like(value, actual)))
+            wanted.iter().all(|(key, value)| tags.get(key).is_some_and(|actual| like(text(value), actual)))
         }
         _ => false,
     }

@@ -10,6 +10,7 @@ pub mod policy;
 mod problem;
 pub mod requirements;
 pub mod rollout;
+pub mod words;
 
 pub use change::{Change, Impact, Step, System, Verb};
 pub use claim::Claim;

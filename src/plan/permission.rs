@@ -2,9 +2,10 @@
 //! request does not state is taken to let it through, so that a no can be relied on.
 
 use serde_json::Value;
-use wildmatch::WildMatch;
 
 use super::fields::text;
+use super::policy::{self, one_or_more};
+use super::words::like;
 
 #[derive(Clone, Debug, Default)]
 pub struct Request {
@@ -34,8 +35,7 @@ impl Request {
     }
 
     pub fn is_allowed_by<'a>(&self, documents: impl IntoIterator<Item = &'a Value>) -> bool {
-        let statements: Vec<_> =
-            documents.into_iter().flat_map(|document| one_or_many(&document["Statement"])).collect();
+        let statements: Vec<_> = documents.into_iter().flat_map(policy::statements).collect();
         let applies = |effect: &str, in_doubt: bool| {
             let mut of_effect = statements.iter().filter(|statement| statement["Effect"] == effect);
             of_effect.any(|statement| self.tests(statement).all(|holds| holds.unwrap_or(in_doubt)))
@@ -46,20 +46,20 @@ impl Request {
     /// Whether each part of a statement fits, or `None` where the request does not say.
     fn tests(&self, statement: &Value) -> impl Iterator<Item = Option<bool>> {
         let fits = |field: &str, matches: &dyn Fn(&str) -> bool| match statement.get(format!("Not{field}")) {
-            Some(excluded) => !one_or_many(excluded).iter().any(|pattern| matches(text(pattern))),
-            None => one_or_many(&statement[field]).iter().any(|pattern| matches(text(pattern))),
+            Some(excluded) => !one_or_more(excluded).iter().any(|pattern| matches(text(pattern))),
+            None => one_or_more(&statement[field]).iter().any(|pattern| matches(text(pattern))),
         };
         let action = fits("Action", &|pattern| like(&pattern.to_lowercase(), &self.action));
         let resource = match &self.resource {
             Some(resource) => Some(fits("Resource", &|pattern| pattern.contains("${") || like(pattern, resource))),
-            None if self.principal.is_some() || one_or_many(&statement["Resource"]) == ["*"] => Some(true),
+            None if self.principal.is_some() || one_or_more(&statement["Resource"]) == ["*"] => Some(true),
             None => None,
         };
         let principal = match (&self.principal, statement.get("Principal")) {
             (None, _) => Some(true),
             (Some(_), None) => None,
             (Some((kind, name)), Some(listed)) => {
-                Some(listed == "*" || listed["AWS"] == "*" || one_or_many(&listed[kind]).iter().any(|one| one == name))
+                Some(listed == "*" || listed["AWS"] == "*" || one_or_more(&listed[kind]).iter().any(|one| one == name))
             }
         };
         let conditions = statement["Condition"].as_object().into_iter().flatten().flat_map(move |(operator, tests)| {
@@ -87,21 +87,9 @@ impl Request {
                 _ => None,
             }
         };
-        let matched = one_or_many(values).iter().map(matches).collect::<Option<Vec<bool>>>()?;
+        let matched = one_or_more(values).iter().map(matches).collect::<Option<Vec<bool>>>()?;
         Some(matched.contains(&true) != test.contains("Not"))
     }
-}
-
-fn one_or_many(value: &Value) -> &[Value] {
-    match value {
-        Value::Null => &[],
-        Value::Array(items) => items,
-        one => std::slice::from_ref(one),
-    }
-}
-
-fn like(pattern: &str, text: &str) -> bool {
-    WildMatch::new(pattern).matches(text)
 }
 
 #[cfg(test)]

@@ -45,6 +45,19 @@ fn account_of_root(principal: &str) -> Option<&str> {
     principal.strip_prefix("arn:")?.strip_suffix(":root")?.rsplit(':').next()
 }
 
+pub fn statements(document: &Value) -> &[Value] {
+    one_or_more(&document["Statement"])
+}
+
+/// In a policy, a lone value stands for a list of one.
+pub fn one_or_more(value: &Value) -> &[Value] {
+    match value {
+        Value::Null => &[],
+        Value::Array(items) => items,
+        one => std::slice::from_ref(one),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

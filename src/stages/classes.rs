@@ -2,16 +2,17 @@
 
 use std::collections::HashMap;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::checked_write::write_checked;
 use super::fleet::Fleet;
 use super::goal::Goal;
 use super::pass::Pass;
 use super::{Platform, bystanders};
-use crate::cluster::{self, Object, Write, apply};
-use crate::desired::{Manifest, classes, node_fields};
+use crate::cluster::{Object, apply};
+use crate::desired::{Manifest, classes};
 use crate::plan::fields::text;
-use crate::plan::{Problem, Result, Step};
+use crate::plan::{Problem, Result};
 
 /// Karpenter's reasons that waiting will not clear, with the field at fault and the fix.
 pub const FAULTS: [(&str, &str, &str); 7] = [
@@ -93,59 +94,11 @@ async fn converge(
     Ok(Progress::Present)
 }
 
-/// Writes a pool or class once the running Karpenter knows its fields and the API server has passed it.
-pub async fn write_checked(
-    pass: Pass<'_>,
-    goal: &Goal,
-    platform: &Platform,
-    path: &str,
-    manifest: &Manifest,
-    step: Step<Write>,
-) -> Result<()> {
-    if !platform.karpenter.crds_served && !pass.is_preview() {
-        return Err(Problem::waiting("WaitingForKarpenter", "the pools and classes wait for Karpenter's CRDs"));
-    }
-    if let Some(running) = goal.install.version.filter(|_| !pass.is_preview())
-        && node_fields::check_version(path, manifest.key.kind, manifest.spec(), running).is_err()
-    {
-        return Err(Problem::waiting(
-            "WaitingForKarpenter",
-            "it has a field that must wait until the upgrade has rolled out",
-        )
-        .at(path));
-    }
-    // A preview cannot ask about CRDs that it has only planned.
-    if let (true, Write::Apply { key, document, managed_fields }) =
-        (platform.karpenter.crds_current || !pass.is_preview(), &step.write)
-    {
-        let (mut key, mut document) = (key.clone(), document.clone());
-        // The fields about to be taken over would still be merged in, so it is tried as a new object.
-        if managed_fields.is_some() {
-            key.name = "kfs-dry-run".into();
-            document["metadata"] = json!({"name": key.name, "labels": document["metadata"]["labels"], "annotations": document["metadata"]["annotations"]});
-        }
-        match pass
-            .kube()
-            .dry_run(&key, &document)
-            .await
-            .map_err(|error| cluster::problem(&format!("apply {}", manifest.key), &error))
-        {
-            // A plan may be made with read-only access.
-            Err(problem) if pass.is_preview() && problem.reason == "Forbidden" => {}
-            result => result.map_err(|problem| problem.at(path))?,
-        }
-    }
-    pass.write([step]).await.map(drop).map_err(|problem| problem.at(path))
-}
-
 fn readiness(path: &str, live: &Object) -> Result<()> {
     if live.is_ready_now() {
         return Ok(());
     }
-    let failed =
-        |condition: &&Value| condition["status"] == "False" && condition["observedGeneration"] == live.generation();
-    let failures: Vec<&Value> =
-        live.conditions().iter().filter(failed).filter(|condition| condition["type"] != "Ready").collect();
+    let failures: Vec<&Value> = live.failures().collect();
     let says = |condition: &Value| {
         format!("Karpenter reports {}: {}", text(&condition["reason"]), text(&condition["message"]))
     };

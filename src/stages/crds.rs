@@ -5,17 +5,17 @@ use futures::future::try_join_all;
 use serde_json::Value;
 
 use super::goal::Goal;
-use super::memory::lock;
 use super::pass::Pass;
 use crate::api::marks;
 use crate::cluster::{Object, Write, apply};
 use crate::desired::Manifest;
 use crate::desired::karpenter::Release;
 use crate::desired::kinds::{CRD, Key, Kind, NODE_CLAIM, NODE_CLASS, NODE_POOL};
-use crate::desired::node_fields::spec_schema;
+use crate::desired::schema::spec_schema;
 use crate::desired::versions::Version;
 use crate::plan::fields::text;
 use crate::plan::{Result, Step};
+use crate::sync::lock;
 
 pub struct Crds {
     /// Each CRD's write, or the reason why it cannot have one.

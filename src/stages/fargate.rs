@@ -60,12 +60,12 @@ pub async fn run(pass: Pass<'_>, goal: &Goal, role_ready: bool) -> Hosting {
 }
 
 async fn own_profiles(pass: Pass<'_>, goal: &Goal) -> Result<Vec<Live>> {
-    let mut live = fargate_profile::observe(pass.aws(), &goal.cluster.name, &goal.names.prefix()).await?;
+    let live = fargate_profile::observe(pass.aws(), &goal.cluster.name, &goal.names.prefix()).await?;
     pass.report(|report| report.aws.fargate_profiles = live.iter().map(|live| live.name().into()).collect());
     for profile in &live {
         fargate_profile::check_owned(profile, &goal.tags)?;
     }
-    live.sort_by(|a, b| a.name().cmp(b.name()));
+
     Ok(live)
 }
 
@@ -87,8 +87,7 @@ async fn lay_out(pass: Pass<'_>, goal: &Goal, role_ready: bool, live: &[Live], p
     if !goal.roles.pod_execution.owned {
         pass.remember(|ledger| _ = ledger.pod_execution_roles.insert(wanted.role_arn.clone())).await?;
     }
-    let working: Vec<&Profile> =
-        live.iter().filter(|live| live.is_active() || live.status == "CREATING").map(|live| &live.profile).collect();
+    let working: Vec<&Profile> = live.iter().filter(|live| live.is_working()).map(|live| &live.profile).collect();
     Ok(profiles::layout(
         &goal.names,
         &wanted,
@@ -102,7 +101,7 @@ async fn operate(pass: Pass<'_>, goal: &Goal, live: &[Live], layout: &Layout, po
     let cluster = &goal.cluster.name;
     let kept = || live.iter().filter(|live| live.is_active() && layout.keep.contains(&live.profile.name));
     pass.write_aws(kept().filter_map(|live| fargate_profile::retagging(live, &goal.tags))).await?;
-    let failed = live.iter().find(|live| !live.is_active() && !live.is_busy());
+    let failed = live.iter().find(|live| live.has_failed());
     let creations = layout.create.iter().map(|profile| fargate_profile::creation(cluster, profile, &goal.tags));
     if pass.is_preview() {
         let doomed = failed.map(Live::name).into_iter().chain(layout.retire.iter().map(String::as_str));

@@ -14,7 +14,7 @@ use crate::desired::interruption::{self, Queue};
 use crate::desired::kinds::{CONFIG_MAP, Kind, NODE_CLASS, NODE_POOL};
 use crate::desired::names::Names;
 use crate::desired::roles::RoleRefs;
-use crate::desired::{Manifest, classes, node_fields, pools, selectors, subnets, tags};
+use crate::desired::{Manifest, classes, pools, schema, selectors, subnets, tags};
 use crate::plan::fields::text;
 use crate::plan::{Problem, Result, rollout};
 
@@ -59,7 +59,7 @@ impl Goal {
         };
         let known_fields = |path: &str, kind: Kind, manifest: &Manifest| {
             let schema = karpenter.target.as_ref().map_or(&Value::Null, |release| release.spec_schema(kind));
-            node_fields::check_schema(path, manifest.spec(), schema)
+            schema::check_known(path, manifest.spec(), schema)
         };
         let classes = spec.classes().into_iter().map(|class| {
             let path = format!("{}.spec", classes::path(&class.name));

@@ -7,9 +7,9 @@ use super::goal::Goal;
 use super::install::setting;
 use super::pass::Pass;
 use super::{Stage, node_roles, workloads};
-use crate::aws::{account, role};
+use crate::aws::{managed_policy, oidc_provider, role, spot_role};
 use crate::desired::karpenter::QUEUE_VARIABLE;
-use crate::desired::roles::{self, Role};
+use crate::desired::roles::{self, AUDIENCE, Role};
 use crate::desired::{bootstrap, controller_policy};
 use crate::plan::{Problem, Result};
 
@@ -20,6 +20,8 @@ pub struct Outcome {
     pub pod_execution: bool,
     /// The classes whose role Karpenter may pass, and whose nodes can join.
     pub classes: BTreeSet<String>,
+    /// The ARNs of the node roles that the spec names.
+    pub node_roles: BTreeSet<String>,
 }
 
 pub async fn run(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Outcome {
@@ -55,7 +57,7 @@ pub async fn run(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Outcome {
     let classes = node_roles::let_join(pass, goal, fleet, &in_use, has_node_role).await;
     let controller = !roles.controller.owned || controller(pass, goal).await;
     if roles.any_owned() {
-        let spot = async { pass.write_aws(account::diff_spot_role(account::has_spot_role(pass.aws()).await?)).await };
+        let spot = async { pass.write_aws(spot_role::diff(spot_role::exists(pass.aws()).await?)).await };
         pass.check(spot.await);
     }
     for (workload, account) in workloads::with_accounts(pass) {
@@ -67,7 +69,8 @@ pub async fn run(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Outcome {
             ensure(pass, goal, &role).await.map_err(|problem| problem.at(crate::desired::workloads::path(workload))),
         );
     }
-    Outcome { controller, pod_execution, classes: if controller { classes } else { BTreeSet::new() } }
+    let classes = if controller { classes } else { BTreeSet::new() };
+    Outcome { controller, pod_execution, classes, node_roles: in_use.into_keys().collect() }
 }
 
 /// The names of the roles that the spec has the stack own.
@@ -97,9 +100,9 @@ async fn controller(pass: Pass<'_>, goal: &Goal) -> bool {
 
 async fn check_oidc_provider(pass: Pass<'_>, goal: &Goal) -> Result<()> {
     let arn = goal.cluster.oidc_provider_arn();
-    let cause = match account::oidc_audiences(pass.aws(), &arn).await? {
-        Some(audiences) if audiences.iter().any(|audience| audience == "sts.amazonaws.com") => return Ok(()),
-        Some(_) => format!("{arn} lacks the audience sts.amazonaws.com"),
+    let cause = match oidc_provider::observe(pass.aws(), &arn).await? {
+        Some(provider) if provider.has_audience => return Ok(()),
+        Some(_) => format!("{arn} lacks the audience {AUDIENCE}"),
         None => format!("IAM has no OIDC provider for {}", goal.cluster.issuer),
     };
     let fix = format!("run `kfs bootstrap --cluster {}`", goal.cluster.name);
@@ -112,7 +115,7 @@ async fn ensure(pass: Pass<'_>, goal: &Goal, wanted: &Role) -> Result<()> {
     let arn = supplied.clone().unwrap_or_else(|| bootstrap::boundary_arn(&goal.cluster));
     // IAM keeps a policy from being deleted while it is a boundary, which saves asking.
     let in_place = live.as_ref().is_some_and(|live| live.head.boundary.as_ref() == Some(&arn));
-    let exists = in_place || account::policy_exists(pass.aws(), &arn).await?;
+    let exists = in_place || managed_policy::exists(pass.aws(), &arn).await?;
     if !exists && supplied.is_some() {
         return Err(Problem::invalid(
             "spec.iam.permissionsBoundaryArn",

@@ -97,12 +97,12 @@ fn add_fleet(import: &mut Import, fleet: &Fleet) {
         }
     }
     for name in &fleet.other_pools {
-        import.leave_pool(name, "it uses another provider's class, as the pools of EKS Auto Mode do");
+        import.leave_other_providers(name);
     }
 }
 
 async fn set_controller_role(kube: &Kube, cluster: &Cluster, deployment: &Object, import: &mut Import) -> Result<()> {
-    let name = deployment.spec()["template"]["spec"]["serviceAccountName"].as_str().unwrap_or("default");
+    let name = deployment.service_account();
     let account = kube.get(&SERVICE_ACCOUNT.within(deployment.namespace(), name)).await?;
     match account.as_ref().and_then(|account| account.annotation(ROLE_ANNOTATION)) {
         Some(arn) if name_in(arn) == Names::of(cluster).controller_role() => {}

@@ -50,9 +50,7 @@ impl Install {
                 check_election(Controller { deployment: live, container: controller(live) })?;
             }
         }
-        let serving = deployment
-            .as_ref()
-            .filter(|live| !live.is_ours() || live["status"]["availableReplicas"].as_i64() > Some(0));
+        let serving = deployment.as_ref().filter(|live| !live.is_ours() || live.is_available());
         let recorded = ledger.karpenter_version.filter(|_| deployment.as_ref().is_none_or(Object::is_ours));
         Ok(Self { identity, version: recorded.or(serving.and_then(version_of)), deployment })
     }

@@ -12,14 +12,14 @@ use crate::desired::names::Names;
 use crate::plan::Result;
 
 /// Runs only when every stage is ready, so Karpenter and the profiles have already moved on.
-pub async fn run(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Result<()> {
+pub async fn run(pass: Pass<'_>, goal: &Goal, fleet: &Fleet, iam: &iam::Outcome) -> Result<()> {
     let (spec, cluster) = (pass.spec(), &goal.cluster);
     workloads::prune(pass, &spec.fargate.workloads, spec.fargate.logging.is_some()).await?;
     // Naming the stack's own queue in queueName hands it over.
     if pass.ledger().queue && goal.queue.as_ref().is_none_or(|queue| queue.name != goal.names.queue()) {
         interruption::remove(pass, cluster).await?;
     }
-    node_roles::release_unused(pass, goal, fleet).await?;
+    node_roles::release_unused(pass, goal, fleet, &iam.node_roles).await?;
     let current = &goal.roles.pod_execution.arn;
     release_pod_execution_roles(pass, cluster, Some(current)).await?;
 

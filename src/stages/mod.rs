@@ -5,12 +5,15 @@
 
 mod access;
 mod addons;
+mod attempts;
 pub mod bootstrap;
 mod bystanders;
+mod checked_write;
 mod classes;
 mod core_dns;
 mod crds;
 pub mod doctor;
+mod env;
 mod fargate;
 pub mod fleet;
 pub mod forecast;
@@ -22,8 +25,8 @@ pub mod install;
 mod interruption;
 mod karpenter;
 mod leftovers;
-mod memory;
 mod node_roles;
+mod obstacle;
 pub mod overview;
 mod pass;
 mod pod_moves;
@@ -35,7 +38,7 @@ mod retirement;
 mod teardown;
 mod workloads;
 
-pub use memory::Env;
+pub use env::Env;
 pub use pass::Mode;
 pub use report::{Report, Stage};
 
@@ -52,6 +55,14 @@ use crate::plan::{Claim, Problem, Result};
 pub fn in_charge(stacks: &[Object]) -> Option<&Object> {
     let candidates = stacks.iter().filter(|stack| stack.has_finalizer() || !stack.is_deleting());
     candidates.min_by_key(|stack| (!stack.has_finalizer(), stack.created(), stack.name()))
+}
+
+/// For a command that has no use without a stack.
+pub fn require_in_charge(stacks: &[Object]) -> Result<&Object> {
+    in_charge(stacks).ok_or_else(|| {
+        let fix = "check kubectl's current context, or apply one; `kfs doctor` works without";
+        Problem::stalled("NoStack", "this cluster has no KarpenterFargateStack", fix)
+    })
 }
 
 /// Why a stack that is not in charge touches nothing.
@@ -93,7 +104,7 @@ async fn converge(pass: Pass<'_>) -> Result<()> {
     }
     if pass.all_clear() {
         let pass = pass.stage(Stage::Iam);
-        pass.check(Box::pin(leftovers::run(pass, &goal, &fleet)).await);
+        pass.check(Box::pin(leftovers::run(pass, &goal, &fleet, &platform.iam)).await);
     }
     // A plan shows changes, and leaves findings to `kfs doctor`.
     if !pass.even_if_suspended().is_preview() || pass.env().findings_in_preview {

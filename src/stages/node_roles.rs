@@ -116,8 +116,7 @@ async fn check_admitted(pass: Pass<'_>, goal: &Goal, arn: &str) -> Result<()> {
 
 /// A claim does not say which role its node has. Any claim of a class that named the role may have
 /// it, if it is older than the change or has drifted since.
-pub async fn release_unused(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Result<()> {
-    let wanted = in_use(pass, goal, fleet).await;
+pub async fn release_unused(pass: Pass<'_>, goal: &Goal, fleet: &Fleet, wanted: &BTreeSet<String>) -> Result<()> {
     for (arn, used) in pass.ledger().node_roles {
         // Only of the stack's own instance profile is it known which role it holds.
         let may_launch_with_it = |class: &Object| match class.spec()["instanceProfile"].as_str() {
@@ -128,7 +127,7 @@ pub async fn release_unused(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Resul
         };
         // A preview's classes have not been written, so they still name the old role.
         let mut classes = fleet.classes.iter().filter(|class| !pass.is_preview() || goal.class(class.name()).is_none());
-        if wanted.contains_key(&arn) || classes.any(may_launch_with_it) {
+        if wanted.contains(&arn) || classes.any(may_launch_with_it) {
             continue;
         }
         let since = used.unused_since.unwrap_or_else(Timestamp::now);

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::memory::lock;
 use super::{Env, Report, Stage};
 use crate::api::StackSpec;
 use crate::aws::{self, Aws};
@@ -16,6 +15,7 @@ use crate::cluster::{self, Kube, Object, Write};
 use crate::desired::Manifest;
 use crate::desired::kinds::{CRD, Key, NAMESPACE};
 use crate::plan::{Change, Claim, Problem, Result, Step, Verb};
+use crate::sync::lock;
 
 /// How long a new role may take to become known to other services.
 const PROPAGATION: Duration = Duration::from_secs(120);

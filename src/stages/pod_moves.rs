@@ -12,7 +12,6 @@ use crate::cluster::{Object, Query, apply};
 use crate::desired::karpenter::NAME_LABEL;
 use crate::desired::kinds::NODE;
 use crate::desired::profiles::{COMPUTE_TYPE, Selector};
-use crate::plan::fields::text;
 use crate::plan::{Impact, Problem, Result, listing};
 
 /// Deletes the Pending pods that came before their profile. They serve nothing, so no budget applies.
@@ -44,10 +43,7 @@ pub async fn off_old_kubelets(pass: Pass<'_>, goal: &Goal, mut pods: Vec<Pod>) -
     if !pass.is_due(&look) {
         return Ok(());
     }
-    let is_old = |node: Object| {
-        let minor: u32 = text(&node["status"]["nodeInfo"]["kubeletVersion"]).split('.').nth(1)?.parse().ok()?;
-        (minor < goal.cluster.minor).then(|| node.name().to_owned())
-    };
+    let is_old = |node: Object| (node.kubelet_minor()? < goal.cluster.minor).then(|| node.name().to_owned());
     let old = pass.kube().collect(Query::all(NODE).labels(&format!("{COMPUTE_TYPE}=fargate")), is_old).await?;
     let old: HashSet<String> = old.into_iter().collect();
     if old.is_empty() {

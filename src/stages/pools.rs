@@ -5,11 +5,13 @@ use std::collections::{BTreeSet, HashMap};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::classes::{Progress, write_checked};
+use super::Platform;
+use super::checked_write::write_checked;
+use super::classes::Progress;
 use super::fleet::{Fleet, count, counts, is_managed, record_of};
 use super::goal::Goal;
+use super::obstacle::obstacle;
 use super::pass::Pass;
-use super::{Platform, retirement};
 use crate::api::{NodePool, PoolStatus, RolloutMode, RolloutState, RolloutStatus};
 use crate::cluster::{Object, apply};
 use crate::desired::{Manifest, pools};
@@ -88,11 +90,8 @@ async fn converge(
 
     // The last verdict stands while Karpenter looks again, or each hold and lift would cost the stack its Ready.
     let ready = live.map_or(&Value::Null, |live| live.condition("Ready"));
-    let invalid = live.map(|live| (live, live.condition("ValidationSucceeded")));
-    match invalid
-        .filter(|(live, verdict)| verdict["status"] == "False" && verdict["observedGeneration"] == live.generation())
-    {
-        Some((_, verdict)) => {
+    match live.and_then(|live| live.failures().find(|verdict| verdict["type"] == "ValidationSucceeded")) {
+        Some(verdict) => {
             let cause = format!("Karpenter refuses it: {}", text(&verdict["message"]));
             Err(Problem::invalid(path, cause, "correct the field that the message names"))
         }
@@ -117,7 +116,7 @@ async fn rollout_status(pass: Pass<'_>, listed: &Listed<'_>, claims: &[&Claim]) 
     let (id, state, message) = match running {
         Some(running) => {
             pass.report(|report| report.poll = true);
-            let obstacle = pass.check(retirement::obstacle(pass, listed.live?).await).flatten();
+            let obstacle = pass.check(obstacle(pass, listed.live?).await).flatten();
             (
                 running.id.clone(),
                 if obstacle.is_some() { RolloutState::Blocked } else { RolloutState::Rolling },

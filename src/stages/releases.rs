@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::fleet::Fleet;
 use super::install::Install;
-use super::memory::lock;
 use super::pass::Pass;
 use super::{Stage, bystanders};
-use crate::aws::account;
+use crate::aws::ecr;
 use crate::cluster::chart::{self, LOGIN_NEEDED, Login};
 use crate::cluster::{Object, stored_release};
 use crate::desired::facts::Cluster;
@@ -16,6 +15,7 @@ use crate::desired::karpenter::Release;
 use crate::desired::kinds::SECRET;
 use crate::desired::versions::{self, OLDEST, Version};
 use crate::plan::{Problem, Result};
+use crate::sync::lock;
 
 #[derive(Debug)]
 pub struct Choice {
@@ -109,7 +109,7 @@ async fn fetch(pass: Pass<'_>, source: &str, version: Version) -> Result<Release
         },
     };
     // ECR's token goes only to an ECR host, or to the one that ECR itself names.
-    match (account::ecr_login(pass.aws(), region).await, refused) {
+    match (ecr::login(pass.aws(), region).await, refused) {
         (Ok(Some(login)), _) if region.is_some() || login.registry == registry => {
             chart::fetch(source, version, Some(Login { user: login.user, password: login.password })).await
         }

@@ -4,17 +4,17 @@
 //! and its nodes are marked drifted, so that Karpenter starts replacements in other pools first and
 //! honours budgets and PDBs.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::fleet::{Fleet, counts, record_of};
 use super::goal::Goal;
+use super::obstacle::obstacle;
 use super::pass::Pass;
 use crate::api::{PoolStatus, RolloutState, RolloutStatus, marks};
-use crate::cluster::{Object, Query, apply, claims};
-use crate::desired::kinds::{EVENT, NODE_CLASS, NODE_POOL};
+use crate::cluster::{Object, apply, claims};
+use crate::desired::kinds::{NODE_CLASS, NODE_POOL};
 use crate::desired::pools::class_of;
-use crate::plan::fields::text;
 use crate::plan::rollout::{self, RETIRE, Running};
 use crate::plan::{Impact, Result};
 
@@ -140,24 +140,4 @@ async fn shrink(pass: Pass<'_>, pool: &Object, fleet: &Fleet) -> Result<Option<S
         pass.write([apply::patching(NODE_POOL.named(pool.name()), pool, patch).costing(Impact::DeletesNodes)]).await?;
     }
     Ok(None)
-}
-
-/// Karpenter's own words for why it is leaving this pool's drifted nodes alone.
-pub async fn obstacle(pass: Pass<'_>, pool: &Object) -> Result<Option<String>> {
-    // Karpenter repeats an event only every few minutes, so the latest may be older than the rollout.
-    const STILL_TRUE: SignedDuration = SignedDuration::from_mins(5);
-    let claims = pass.claims_of(pool.name());
-    if claims.iter().any(|claim| claim.deleting || claim.chosen) {
-        return Ok(None);
-    }
-    let query = Query::all(EVENT).within("default").fields("reason=DisruptionBlocked,involvedObject.kind=NodeClaim");
-    let ours = |event: Object| {
-        let seen: Timestamp = text(&event["lastTimestamp"]).parse().unwrap_or(event.created());
-        let claim =
-            claims.iter().find(|claim| claim.drift.is_some() && event["involvedObject"]["name"] == claim.name)?;
-        let message = text(&event["message"]);
-        (Timestamp::now().duration_since(seen) < STILL_TRUE && rollout::is_obstacle(message))
-            .then(|| (seen, format!("Karpenter cannot remove {}: {message}", claim.name)))
-    };
-    Ok(pass.kube().collect(query, ours).await?.into_iter().max().map(|(_, why)| why))
 }

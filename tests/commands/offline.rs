@@ -1,5 +1,5 @@
 use kfs::desired::known_fields;
-use kfs::desired::node_fields::spec_schema;
+use kfs::desired::schema::spec_schema;
 use kfs::desired::versions::NEWEST;
 use serde_json::{Value, json};
 

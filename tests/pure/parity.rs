@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::path::PathBuf;
 
+use kfs::desired::import::CHART_DEFAULTS;
 use kfs::desired::karpenter::{Identity, Install};
 use kfs::desired::versions::{KNOWN, Version};
 use kfs::desired::{controller_policy, interruption, roles};
@@ -151,21 +152,6 @@ fn rbac() {
 #[test]
 fn deployment_and_its_companions() {
     const ENV: &str = "spec.template.spec.containers[controller].env";
-    // Upstream writes these out with the values that the controller has anyway.
-    let defaults = [
-        ("BATCH_IDLE_DURATION", "1s"),
-        ("BATCH_MAX_DURATION", "10s"),
-        ("IGNORE_DRA_REQUESTS", "true"),
-        ("LOG_ERROR_OUTPUT_PATHS", "stderr"),
-        ("LOG_LEVEL", "info"),
-        ("LOG_OUTPUT_PATHS", "stdout"),
-        ("MIN_VALUES_POLICY", "Strict"),
-        ("PREFERENCE_POLICY", "Respect"),
-        ("RESERVED_ENIS", "0"),
-        ("VM_MEMORY_OVERHEAD_PERCENT", "0.075"),
-        ("AMI_REFRESH_INTERVAL", "1m"),
-        ("SUBNET_REFRESH_INTERVAL", "1m"),
-    ];
     let deliberate = [
         // Fargate has no instance metadata from which to learn the region, and a private VPC no global STS.
         format!("{ENV}[AWS_REGION].value"),
@@ -190,7 +176,7 @@ fn deployment_and_its_companions() {
         let gates = |value: &Value| text(value).split(',').map(String::from).collect::<BTreeSet<_>>();
         let mut changes = fields::changed(&spec_of(upstream.object("Deployment")), &spec_of(ours("Deployment")));
         changes.retain(|change| {
-            let is_default = defaults.iter().any(|(name, value)| {
+            let is_default = CHART_DEFAULTS.iter().any(|(name, value)| {
                 change.path == format!("{ENV}[{name}].value") && change.from == *value && change.to.is_null()
             });
             let same_gates = change.path.contains("FEATURE_GATES") && gates(&change.from) == gates(&change.to);

@@ -8,13 +8,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{Grant, Grants, check_size, one_or_more, statements};
-use crate::desired::controller_policy::{self, CLASS_TAG, POOL_TAG, When, allow};
+use super::{Grant, Grants, check_size};
+use crate::desired::controller_policy::{self, CLASS_TAG, POOL_TAG};
 use crate::desired::facts::Cluster;
 use crate::desired::names::Names;
-use crate::desired::roles::{self, LOG_ACTIONS};
+use crate::desired::roles::LOG_ACTIONS;
+use crate::desired::statements::{self, When, allow};
 use crate::desired::versions::NEWEST;
 use crate::plan::fields::text;
+use crate::plan::policy::{one_or_more, statements};
 use crate::plan::{Problem, Result};
 
 const MOST_CHARACTERS: usize = 6_144;
@@ -79,7 +81,7 @@ pub fn document(cluster: &Cluster, grants: &Grants, documents: &BTreeMap<String,
     }
     let fix = "shorten the allow list with --remove. A policy under --allow-controller-policy is copied whole: \
                for a long one, make Karpenter's role yourself and set spec.iam.controllerRoleArn";
-    check_size("the permissions boundary", roles::document(all), MOST_CHARACTERS, fix)
+    check_size("the permissions boundary", statements::document(all), MOST_CHARACTERS, fix)
 }
 
 /// Karpenter's own policy, with statements merged and those conditions dropped that protect nothing else.

@@ -18,13 +18,13 @@ use super::names::Names;
 use super::profiles::{Profile, SELECTORS_PER_PROFILE, Selector};
 use super::roles::{self, Role};
 use crate::api::{StringMap, marks};
-use crate::plan::fields::{items, text};
+use crate::plan::fields::text;
+use crate::plan::policy::{one_or_more, statements};
 use crate::plan::{Problem, Result, listing};
 
 pub const DEFAULT_NAMESPACE: &str = "kfs-system";
 /// The chart's service account, and the name label of its pods.
 pub const OPERATOR: &str = "kfs";
-pub const AUDIENCE: &str = "sts.amazonaws.com";
 
 /// The user's choices: those of this run, over those of earlier ones.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -147,15 +147,6 @@ pub fn resources_in(document: &Value) -> BTreeSet<&str> {
 
 fn operator_pods(namespace: &str) -> Selector {
     Selector { namespace: namespace.into(), labels: [(NAME_LABEL.into(), OPERATOR.into())].into() }
-}
-
-fn statements(document: &Value) -> &[Value] {
-    one_or_more(&document["Statement"])
-}
-
-/// In a policy, a lone value stands for a list of one.
-fn one_or_more(value: &Value) -> &[Value] {
-    if value.is_array() || value.is_null() { items(value) } else { std::slice::from_ref(value) }
 }
 
 /// Refuses a document that IAM would.

@@ -2,14 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{Grant, Grants, boundary_arn, check_size, one_or_more, statements};
+use super::{Grant, Grants, boundary_arn, check_size};
 use crate::api::marks;
-use crate::desired::controller_policy::{When, allow};
 use crate::desired::facts::{Cluster, name_in};
 use crate::desired::names::Names;
-use crate::desired::roles::{self, NODE_POLICIES, POD_EXECUTION_POLICY};
+use crate::desired::roles::{NODE_POLICIES, POD_EXECUTION_POLICY};
+use crate::desired::statements::{self, When, allow};
 use crate::plan::Result;
 use crate::plan::fields::text;
+use crate::plan::policy::{one_or_more, statements};
 
 const MOST_CHARACTERS: usize = 10_240;
 
@@ -28,7 +29,7 @@ pub fn document(cluster: &Cluster, grants: &Grants) -> Result<Value> {
     let all = [eks(cluster), joining(cluster, grants), iam(cluster, grants), others(cluster, grants)].concat();
     // A statement about an empty part of the allow list would be malformed.
     let is_empty = |statement: &Value| RECORDS.iter().any(|(.., list)| statement.pointer(list) == Some(&json!([])));
-    let document = roles::document(all.into_iter().filter(|statement| !is_empty(statement)));
+    let document = statements::document(all.into_iter().filter(|statement| !is_empty(statement)));
     check_size("the operator's policy", document, MOST_CHARACTERS, "shorten the allow list with --remove")
 }
 

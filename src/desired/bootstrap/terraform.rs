@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{AUDIENCE, Wanted};
+use super::Wanted;
 use crate::desired::profiles::Selector;
-use crate::desired::roles::{INLINE_POLICY, POD_EXECUTION_POLICY, Role};
+use crate::desired::roles::{AUDIENCE, INLINE_POLICY, POD_EXECUTION_POLICY, Role};
 
 /// `with_provider` is false where the OIDC provider is someone else's.
 pub fn render(wanted: &Wanted, profile_name: &str, with_provider: bool) -> String {

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::api::StackSpec;
 use crate::plan::fields::{items, text};
+use crate::plan::words::quoted;
 
 /// How each tool that has marked one of these objects is made to let go.
 pub fn letting_go<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
@@ -13,12 +14,12 @@ pub fn letting_go<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<Strin
     for object in objects {
         let metadata = &object["metadata"];
         let mark = |key: &str| metadata["annotations"][key].as_str().or(metadata["labels"][key].as_str());
-        let pair = |name: &str, namespace: &str| Some((word(mark(name)?), word(mark(namespace)?)));
+        let pair = |name: &str, namespace: &str| Some((quoted(mark(name)?), quoted(mark(namespace)?)));
         let by_argo = items(&metadata["managedFields"]).iter().any(|entry| text(&entry["manager"]).contains("argocd"));
         let tracked = mark("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
         let labelled = mark("argocd.argoproj.io/instance").or(mark("app.kubernetes.io/instance").filter(|_| by_argo));
         // Argo CD writes an application of another namespace as namespace_name.
-        if let Some(application) = tracked.or(labelled).map(|name| word(&name.replace('_', "/"))) {
+        if let Some(application) = tracked.or(labelled).map(|name| quoted(&name.replace('_', "/"))) {
             steps.insert(format!("Argo CD: argocd app delete {application} --cascade=false"));
         }
         for (kind, group) in [("helmrelease", "helm"), ("kustomization", "kustomize")] {
@@ -43,13 +44,7 @@ pub fn letting_go<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<Strin
 
 /// The `kfs bootstrap` that lets the operator use what the stack names.
 pub fn bootstrap_command<'a>(spec: &StackSpec, node_role_arns: impl IntoIterator<Item = &'a String>) -> String {
-    let roles = node_role_arns.into_iter().map(|arn| format!(" --allow-node-role {}", word(arn)));
-    let queue = spec.interruption.queue_name.iter().map(|queue| format!(" --allow-queue {}", word(queue)));
-    format!("kfs bootstrap --cluster {}{}", word(&spec.cluster_name), roles.chain(queue).collect::<String>())
-}
-
-/// One word of a shell command.
-fn word(text: &str) -> String {
-    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_+=,.@/:-".contains(c));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    let roles = node_role_arns.into_iter().map(|arn| format!(" --allow-node-role {}", quoted(arn)));
+    let queue = spec.interruption.queue_name.iter().map(|queue| format!(" --allow-queue {}", quoted(queue)));
+    format!("kfs bootstrap --cluster {}{}", quoted(&spec.cluster_name), roles.chain(queue).collect::<String>())
 }

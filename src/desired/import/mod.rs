@@ -6,10 +6,10 @@ mod settings;
 use serde_json::{Map, Value};
 
 pub use handover::{bootstrap_command, letting_go};
-pub use settings::{Controller, check_election};
+pub use settings::{CHART_DEFAULTS, Controller, check_election};
 
 use super::kinds::NODE_CLASS;
-use super::node_fields::{fill, passed_through};
+use super::node_fields::{fill, is_karpenters_hash, passed_through};
 use super::pools::class_of;
 use crate::api::{NodeClass, NodePool, RolloutMode, StackSpec, StringMap, marks};
 use crate::plan::fields::text;
@@ -61,7 +61,7 @@ impl Import {
         let (name, mut spec) = (text(&pool["metadata"]["name"]), spec_of(pool));
         let group = &spec["template"]["spec"]["nodeClassRef"]["group"];
         if group.is_string() && group != NODE_CLASS.group() {
-            return self.leave_pool(name, "it uses another provider's class, as the pools of EKS Auto Mode do");
+            return self.leave_other_providers(name);
         }
         let node_class = class_of(&spec).map(String::from);
         if let Some(node) = spec.pointer_mut("/template/spec") {
@@ -91,6 +91,10 @@ impl Import {
         });
     }
 
+    pub fn leave_other_providers(&mut self, pool: &str) {
+        self.leave_pool(pool, "it uses another provider's class, as the pools of EKS Auto Mode do");
+    }
+
     pub fn leave_pool(&mut self, name: &str, why: &str) {
         self.notes.push(format!("Pool {name} is left out, and kfs leaves it alone: {why}."));
     }
@@ -111,7 +115,7 @@ fn own_marks(marks: &Value) -> StringMap {
             |foreign: &&str| domain.strip_suffix(foreign).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
         FOREIGN_KEYS.contains(&key)
             || FOREIGN_DOMAINS.iter().any(is_within)
-            || (domain.starts_with("karpenter.") && key.contains("-hash"))
+            || (!domain.is_empty() && is_karpenters_hash(key))
     };
     let all = marks.as_object().into_iter().flatten().filter(|(key, value)| !is_foreign(key) && !value.is_null());
     all.map(|(key, value)| (key.clone(), value.as_str().map_or_else(|| value.to_string(), Into::into))).collect()

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::{Import, own_marks};
 use crate::api::{Karpenter, Resources, StringMap};
-use crate::desired::fargate_cost::quantity;
 use crate::desired::karpenter::{self, LEASE_NAME, QUEUE_VARIABLE};
 use crate::desired::profiles::COMPUTE_TYPE;
+use crate::desired::quantity::quantity;
 use crate::desired::versions::{NEWEST, OLDEST, Version};
 use crate::plan::fields::{items, text};
 use crate::plan::{Problem, Result, listing};
@@ -15,7 +15,7 @@ use crate::plan::{Problem, Result, listing};
 const UPSTREAM_IMAGE: &str = "public.ecr.aws/karpenter/controller";
 
 /// What the chart writes out, though it is Karpenter's default.
-const DEFAULTS: [(&str, &str); 13] = [
+pub const CHART_DEFAULTS: [(&str, &str); 13] = [
     ("AMI_REFRESH_INTERVAL", "1m"),
     ("AWS_STS_REGIONAL_ENDPOINTS", "regional"),
     ("BATCH_IDLE_DURATION", "1s"),
@@ -189,7 +189,9 @@ impl Import {
             None => self.spec.interruption.enabled = Some(false),
         }
         settings.retain(|name, value| {
-            !karpenter::is_reserved(name) && !UNUSED.contains(&name.as_str()) && !DEFAULTS.contains(&(name, value))
+            !karpenter::is_reserved(name)
+                && !UNUSED.contains(&name.as_str())
+                && !CHART_DEFAULTS.contains(&(name, value))
         });
         spec.env = settings;
         lost

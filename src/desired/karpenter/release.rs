@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::api::marks;
 use crate::desired::Manifest;
 use crate::desired::kinds::{CRD, Kind};
-use crate::desired::node_fields::spec_schema;
+use crate::desired::schema::spec_schema;
 use crate::desired::versions::Version;
 use crate::plan::fields::text;
 

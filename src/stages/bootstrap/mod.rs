@@ -11,10 +11,11 @@ use crate::api::{StringMap, marks};
 use crate::aws::fargate_profile::{self, Live};
 use crate::aws::{self, Aws, access_entry, managed_policy, oidc_provider, role};
 use crate::cluster::aws_auth::Joins;
-use crate::desired::bootstrap::{AUDIENCE, Wanted, terraform};
+use crate::desired::bootstrap::{Wanted, terraform};
 use crate::desired::facts::Cluster;
 use crate::desired::names::Names;
 use crate::desired::profiles::Profile;
+use crate::desired::roles::AUDIENCE;
 use crate::plan::{Change, Problem, Result, Step, Verb, listing};
 
 pub struct Bootstrap<'a> {
@@ -53,7 +54,7 @@ impl<'a> Bootstrap<'a> {
         let live = profiles(self.aws, &wanted.cluster).await?;
         self.check_free(&live)?;
         let next = next_profile(wanted, &live);
-        let (failed, working): (Vec<&Live>, Vec<&Live>) = live.iter().partition(|live| has_failed(live));
+        let (failed, working): (Vec<&Live>, Vec<&Live>) = live.iter().partition(|live| live.has_failed());
         for failed in failed {
             self.remove_profile(cluster, failed).await?;
         }
@@ -94,7 +95,7 @@ impl<'a> Bootstrap<'a> {
         let verb = if live.status == "CREATE_FAILED" { Verb::Create } else { Verb::Delete };
         let is_attempt =
             |done: &Change| (done.verb, done.kind, &*done.name) == (verb, fargate_profile::KIND, live.name());
-        if has_failed(live) && self.changes.iter().any(is_attempt) {
+        if live.has_failed() && self.changes.iter().any(is_attempt) {
             let cause = format!("profile {} is {}: {}", live.name(), live.status, listing(&live.issues));
             return Err(Problem::stalled("ProfileFailed", cause, "correct what EKS names, and run this again"));
         }
@@ -150,18 +151,10 @@ fn next_profile(wanted: &Wanted, live: &[Live]) -> Profile {
     let names = Names::of(&wanted.cluster);
     let named = |name: String| Profile { name, ..wanted.profile.clone() };
     let Some(newest) = live.iter().rfind(|live| live.status != "CREATE_FAILED") else { return wanted.profile.clone() };
-    if is_working(newest) && named(newest.name().into()) == newest.profile {
+    if newest.is_working() && named(newest.name().into()) == newest.profile {
         return newest.profile.clone();
     }
     named(names.operator_profile(names.operator_generation(newest.name()).unwrap_or_default().saturating_add(1)))
-}
-
-fn is_working(live: &Live) -> bool {
-    live.is_active() || live.status == "CREATING"
-}
-
-fn has_failed(live: &Live) -> bool {
-    !live.is_active() && !live.is_busy()
 }
 
 fn mark() -> StringMap {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{is_ours, is_working, profiles};
+use super::{is_ours, profiles};
 use crate::api::StringMap;
 use crate::aws::{self, Aws, managed_policy, role};
 use crate::desired::bootstrap::{
@@ -74,7 +74,7 @@ pub async fn resolve(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<
 async fn earlier_settings(aws: &Aws, cluster: &Cluster) -> Result<Settings> {
     let role = role::observe(aws, &Names::of(cluster).operator()).await?.filter(|live| is_ours(&live.head.tags));
     let profiles = profiles(aws, cluster).await?;
-    let profile = profiles.iter().rfind(|live| is_working(live)).or(profiles.last());
+    let profile = profiles.iter().rfind(|live| live.is_working()).or(profiles.last());
     let policy = role.as_ref().and_then(|live| live.inline_policy.as_ref());
     let mut settings = Settings::recover(cluster, policy, profile.map(|live| &live.profile));
     if let Some(role::Live { head, .. }) = role {

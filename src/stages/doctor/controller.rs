@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::Observation;
 use super::finding::{Findings, Known, Level, command, not_applicable};
-use super::site::{Site, container_statuses, is_available, is_crashing, is_on_fargate};
+use super::site::{Site, container_statuses, is_crashing, is_on_fargate};
 use crate::cluster::Object;
+use crate::desired::quantity::{MIB, quantity};
 use crate::desired::versions::{KNOWN, NEWEST, Version};
 use crate::plan::fields::{items, text};
 use crate::plan::{Problem, Result, listing};
@@ -35,7 +36,6 @@ const CAUSES_OF_DOWN: [&str; 16] = [
 ];
 /// The last Kubernetes minor of Karpenter 1.0 to 1.8, which a stack cannot run.
 const LAST_KUBERNETES: [u32; 9] = [31, 31, 32, 32, 32, 33, 34, 34, 34];
-const MIB: f64 = 1024.0 * 1024.0;
 
 pub fn pods(seen: &Observation, found: &mut Findings) -> Result<()> {
     let site = &seen.site;
@@ -59,7 +59,7 @@ pub fn pods(seen: &Observation, found: &mut Findings) -> Result<()> {
         let cause = "Karpenter crashes and has no AWS_REGION, so it asks instance metadata, which Fargate lacks";
         found.breaking("NoRegion", cause, format!("run {set}, and add it to controller.env in the Helm values"));
     }
-    if !is_available(live) {
+    if !live.is_available() {
         let look = if pods.iter().any(is_crashing) { "logs --previous" } else { "describe" };
         let look = command(&format!("kubectl -n {{}} {look} {{}}"), &[live.namespace(), &subject(live, pods)]);
         let cause = format!("Karpenter has no ready pod, so no node is launched or drained{}", trouble(live, pods));
@@ -133,7 +133,7 @@ pub fn size(seen: &Observation, found: &mut Findings) -> Result<()> {
         if end["reason"] == "OOMKilled" {
             let cause = "Karpenter ran out of memory within the last day";
             found.add(
-                Level::breaking_if(!is_available(live)),
+                Level::breaking_if(!live.is_available()),
                 "OutOfMemory",
                 cause,
                 format!("raise the memory in {field}"),
@@ -152,9 +152,9 @@ pub fn size(seen: &Observation, found: &mut Findings) -> Result<()> {
         return Ok(());
     }
     let resources = &install::controller(live)["resources"];
-    let limit = |name: &str| quantity(&resources["limits"][name]);
+    let limit = |name: &str| quantity(text(&resources["limits"][name]));
     // A request that is left out defaults to the limit.
-    let request = |name: &str| quantity(&resources["requests"][name]).or(limit(name));
+    let request = |name: &str| quantity(text(&resources["requests"][name])).or(limit(name));
     let (cpu, memory) = (request("cpu").unwrap_or(0.0), request("memory").unwrap_or(0.0));
     if cpu <= 0.25 || memory < 512.0 * MIB {
         found.warning(
@@ -171,21 +171,6 @@ pub fn size(seen: &Observation, found: &mut Findings) -> Result<()> {
         found.warning("LimitsExceedRequests", cause, format!("make them equal in {field}"));
     }
     Ok(())
-}
-
-/// A Kubernetes quantity, in cores or bytes.
-fn quantity(value: &Value) -> Option<f64> {
-    let written = value.as_str()?;
-    let number = written.trim_end_matches(char::is_alphabetic);
-    let power = |base: f64, unit: &str| {
-        (1..).zip(["K", "M", "G", "T", "P", "E"]).find(|(_, u)| unit.eq_ignore_ascii_case(u)).map(|(n, _)| base.powi(n))
-    };
-    let factor = match &written[number.len()..] {
-        "" => 1.0,
-        "m" => 0.001,
-        unit => unit.strip_suffix('i').map_or_else(|| power(1000.0, unit), |unit| power(1024.0, unit))?,
-    };
-    Some(number.parse::<f64>().ok()? * factor)
 }
 
 pub fn zones(seen: &Observation, found: &mut Findings) -> Result<()> {
@@ -211,20 +196,4 @@ pub fn zones(seen: &Observation, found: &mut Findings) -> Result<()> {
         );
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn quantities_are_read_in_every_unit() {
-        let known = [("2", 2.0), ("250m", 0.25), ("1M", 1e6), ("1k", 1e3), ("1e3", 1e3), ("1.5Gi", 1536.0 * MIB)];
-        for (written, value) in known {
-            assert_eq!(quantity(&json!(written)), Some(value), "{written}");
-        }
-        assert_eq!(["", "Gi", "1Xi", "1é"].map(|written| quantity(&json!(written))), [None; 4]);
-    }
 }

@@ -9,7 +9,7 @@ use super::reader::Reader;
 use crate::api::marks;
 use crate::cluster::Object;
 use crate::desired::kinds::{CRD, Kind, NODE_CLAIM, NODE_CLASS, NODE_POOL};
-use crate::desired::node_fields::spec_schema;
+use crate::desired::schema::spec_schema;
 use crate::desired::versions::Version;
 use crate::plan::fields::{items, text};
 use crate::plan::{Result, listing};

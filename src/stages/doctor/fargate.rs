@@ -86,7 +86,7 @@ fn recreate(pod: &Pod, names: &[&str]) -> String {
 
 pub fn profiles(seen: &Observation, found: &mut Findings) -> Result<()> {
     let cluster = &seen.site.cluster.known()?.name;
-    for live in seen.site.profiles.known()?.iter().filter(|live| !live.is_active() && !live.is_busy()) {
+    for live in seen.site.profiles.known()?.iter().filter(|live| live.has_failed()) {
         let delete = "aws eks delete-fargate-profile --cluster-name {} --fargate-profile-name {}";
         found.breaking(
             "ProfileFailed",

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::plan::words::quoted;
 use crate::plan::{Problem, Result};
 
 /// The reason with which a check says that the cluster has nothing for it to look at.
@@ -119,13 +120,6 @@ pub(super) fn command(template: &str, values: &[&str]) -> String {
     let mut values = values.iter().map(|value| quoted(value));
     let parts = template.split("{}").map(|part| format!("{part}{}", values.next().unwrap_or_default()));
     format!("`{}`", parts.collect::<String>())
-}
-
-fn quoted(word: &str) -> String {
-    match !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+=,.:/@".contains(c)) {
-        true => word.into(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
 }
 
 #[cfg(test)]

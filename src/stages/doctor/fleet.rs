@@ -30,7 +30,7 @@ pub fn readiness(seen: &Observation, found: &mut Findings) -> Result<()> {
                 format!("pool {name} names the class {class}, which does not exist"),
                 fix,
             );
-        } else if let Some(verdict) = failures(pool).find(|condition| condition["type"] == "ValidationSucceeded") {
+        } else if let Some(verdict) = pool.failures().find(|condition| condition["type"] == "ValidationSucceeded") {
             let cause = format!("Karpenter refuses pool {name}: {}", text(&verdict["message"]));
             found.breaking("NodePoolInvalid", cause, "correct the field that the message names");
         }
@@ -45,14 +45,6 @@ pub fn readiness(seen: &Observation, found: &mut Findings) -> Result<()> {
         });
     }
     results.into_iter().collect()
-}
-
-fn failures(live: &Object) -> impl Iterator<Item = &Value> {
-    live.conditions().iter().filter(|condition| {
-        condition["status"] == "False"
-            && condition["type"] != "Ready"
-            && condition["observedGeneration"] == live.generation()
-    })
 }
 
 fn check_deleted_pools(site: &Site, found: &mut Findings) -> Result<()> {
@@ -126,7 +118,7 @@ fn check_class(site: &Site, class: &Object, level: Level, found: &mut Findings) 
         }
     }
     let is_cause = |condition: &&Value| !unmatched && condition["reason"] != "DependenciesNotReady";
-    if let Some(condition) = failures(class).find(is_cause) {
+    if let Some(condition) = class.failures().find(is_cause) {
         let reason = text(&condition["reason"]);
         let fix = match FAULTS.iter().find(|(known, ..)| *known == reason) {
             Some((_, field, fix)) => format!("in spec.{field}, {fix}"),

@@ -9,18 +9,17 @@ use super::controller::version_of;
 use super::finding::{Findings, Known, Level, command, not_applicable};
 use super::reader::Reader;
 use super::site::Site;
-use crate::aws::{account, pod_identity, role, role_policies};
+use crate::aws::{oidc_provider, pod_identity, role, role_policies, spot_role};
 use crate::desired::controller_policy;
 use crate::desired::facts::{Cluster, name_in};
 use crate::desired::kinds::SERVICE_ACCOUNT;
-use crate::desired::roles::irsa_trust;
+use crate::desired::roles::{AUDIENCE, irsa_trust};
 use crate::desired::versions::Version;
 use crate::desired::workloads::ROLE_ANNOTATION;
 use crate::plan::fields::{items, text};
 use crate::plan::permission::Request;
 use crate::plan::{Problem, Result, listing};
 
-const AUDIENCE: &str = "sts.amazonaws.com";
 /// Karpenter uses these only for features that a class or a setting turns on.
 const OPTIONAL: [&str; 3] =
     ["arc-zonal-shift:GetManagedResource", "ec2:DescribeCapacityReservations", "ec2:DescribePlacementGroups"];
@@ -32,7 +31,7 @@ pub struct Seen {
     irsa: Result<Option<String>>,
     /// The role of its Pod Identity association.
     pod_identity: Result<Option<String>>,
-    audiences: Result<Option<Vec<String>>>,
+    provider: Result<Option<oidc_provider::Live>>,
     /// The role that is in effect, or `None` if it does not exist.
     role: Result<Option<role::Head>>,
     pub policies: Result<role_policies::Policies>,
@@ -42,11 +41,11 @@ pub struct Seen {
 /// Karpenter's namespace and service account.
 fn account_of(site: &Site) -> Result<(&str, &str)> {
     let live = site.karpenter()?;
-    Ok((live.namespace(), live.spec()["template"]["spec"]["serviceAccountName"].as_str().unwrap_or("default")))
+    Ok((live.namespace(), live.service_account()))
 }
 
 pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
-    let (irsa, pod_identity, audiences, has_spot_role) = futures::join!(
+    let (irsa, pod_identity, provider, has_spot_role) = futures::join!(
         async {
             reader.only_in_trouble()?;
             let (namespace, name) = account_of(site)?;
@@ -61,12 +60,12 @@ pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
         async {
             reader.only_with_iam()?;
             let arn = site.cluster.known()?.oidc_provider_arn();
-            reader.aws(async |aws| account::oidc_audiences(aws, &arn).await).await
+            reader.aws(async |aws| oidc_provider::observe(aws, &arn).await).await
         },
         async {
             reader.only_for_command()?;
             site.cluster.known()?;
-            reader.aws(account::has_spot_role).await
+            reader.aws(spot_role::exists).await
         },
     );
     let role = async {
@@ -92,7 +91,7 @@ pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
         Ok(None) => Err(not_applicable("Karpenter's role does not exist")),
         Err(problem) => Err(problem),
     };
-    Seen { irsa, pod_identity, audiences, role, policies, has_spot_role }
+    Seen { irsa, pod_identity, provider, role, policies, has_spot_role }
 }
 
 pub fn credentials(seen: &Observation, found: &mut Findings) -> Result<()> {
@@ -153,8 +152,8 @@ pub fn trust(seen: &Observation, found: &mut Findings) -> Result<()> {
             format!("unless others use the role too, run {}", command(update, &[name_in(arn), &wanted])),
         );
     }
-    let fix = match seen.iam.audiences.known()? {
-        Some(audiences) if audiences.iter().any(|audience| audience == AUDIENCE) => return Ok(()),
+    let fix = match seen.iam.provider.known()? {
+        Some(provider) if provider.has_audience => return Ok(()),
         Some(_) => command(
             "aws iam add-client-id-to-open-id-connect-provider --open-id-connect-provider-arn {} --client-id {}",
             &[&cluster.oidc_provider_arn(), AUDIENCE],

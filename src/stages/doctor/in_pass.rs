@@ -19,8 +19,8 @@ use crate::plan::{Problem, digest_of};
 use crate::stages::Stage;
 use crate::stages::fleet::Fleet;
 use crate::stages::goal::Goal;
-use crate::stages::memory::lock;
 use crate::stages::pass::Pass;
+use crate::sync::lock;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 

@@ -3,7 +3,7 @@
 use super::Observation;
 use super::finding::{Findings, Known, Level, not_applicable};
 use super::reader::Reader;
-use super::site::{Site, is_available};
+use super::site::Site;
 use crate::aws::network;
 use crate::desired::facts::Reach;
 use crate::desired::karpenter::QUEUE_VARIABLE;
@@ -45,7 +45,7 @@ pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
     let (profile, karpenter) = (isolated_profile(site)?, site.karpenter()?);
     let place = format!("Karpenter's profile {profile} has a subnet with no default route");
     // The endpoints may be in another VPC, so only a Karpenter that is down shows that they are lacking.
-    let level = Level::breaking_if(!is_available(karpenter));
+    let level = Level::breaking_if(!karpenter.is_available());
     let (image, isolated) = match karpenter.is_ours() {
         true => ("spec.karpenter.image", "spec.karpenter.isolatedVPC"),
         false => ("controller.image.repository", "settings.isolatedVPC"),

@@ -61,7 +61,7 @@ impl Site {
             other_nodes(reader),
         );
         if let Ok(all) = &mut deployments {
-            all.sort_by_key(|live| (live.spec()["replicas"] == 0, !is_available(live), live.created()));
+            all.sort_by_key(|live| (live.spec()["replicas"] == 0, !live.is_available(), live.created()));
         }
         let karpenter = first(&deployments);
         let of_stack = stack.iter().flatten().find_map(|stack| stack.spec()["clusterName"].as_str());
@@ -159,10 +159,6 @@ fn first(deployments: &Result<Vec<Object>>) -> Result<&Object> {
     deployments.known()?.first().ok_or_else(|| not_applicable("no Karpenter is installed"))
 }
 
-pub fn is_available(deployment: &Object) -> bool {
-    deployment["status"]["availableReplicas"].as_i64() > Some(0)
-}
-
 pub fn is_on_fargate(pod: &Object) -> bool {
     pod.spec()["schedulerName"] == FARGATE_SCHEDULER
 }
@@ -203,12 +199,11 @@ pub async fn dns_pods(reader: &Reader<'_>) -> Result<Vec<Pod>> {
 
 pub async fn other_nodes(reader: &Reader<'_>) -> Result<Vec<Node>> {
     let lean = |node: Object| {
-        let version = text(&node["status"]["nodeInfo"]["kubeletVersion"]);
         Some(Node {
             name: node.name().into(),
             on_fargate: node.label(COMPUTE_TYPE) == Some("fargate"),
             zone: node.label("topology.kubernetes.io/zone").map(Into::into),
-            minor: version.split('.').nth(1).and_then(|minor| minor.parse().ok()),
+            minor: node.kubelet_minor(),
         })
     };
     reader.kubernetes(reader.kube.collect(Query::all(NODE).labels(&format!("!{POOL_LABEL}")), lean)).await

@@ -3,7 +3,9 @@
 use futures::future::{OptionFuture, join_all};
 
 use crate::api::{Placement, StackSpec};
-use crate::aws::{self, Aws, access_entry, account, addon, fargate_profile, network, queue, role, rule};
+use crate::aws::{
+    self, Aws, access_entry, addon, fargate_profile, network, oidc_provider, queue, role, rule, spot_role,
+};
 use crate::desired::interruption;
 use crate::desired::names::Names;
 use crate::desired::roles::RoleRefs;
@@ -34,8 +36,8 @@ pub async fn run(aws: &Aws, spec: &StackSpec) {
         join_all(joining.map(|role| access_entry::observe(aws, &cluster.name, &role.arn))),
         join_all(own_queue.iter().map(|queue| queue::observe(aws, &queue.name))),
         join_all(rules.iter().map(|rule| rule::observe(aws, &rule.name))),
-        OptionFuture::from(roles.controller.owned.then(|| account::oidc_audiences(aws, &provider))),
-        OptionFuture::from(roles.any_owned().then(|| account::has_spot_role(aws))),
+        OptionFuture::from(roles.controller.owned.then(|| oidc_provider::observe(aws, &provider))),
+        OptionFuture::from(roles.any_owned().then(|| spot_role::exists(aws))),
         OptionFuture::from(manages_dns.then(|| addon::observe(aws, &cluster.name, core_dns::ADDON))),
     );
 }

@@ -78,10 +78,7 @@ pub async fn read(kube: &Kube, env: Result<&Env, &Problem>, price: Price) -> Res
         fargate::bill(kube, price),
         async { Ok(is_operator_running(kube).await) },
     )?;
-    let stack = super::in_charge(&stacks).ok_or_else(|| {
-        let fix = "check kubectl's current context, or apply one; `kfs doctor` works without";
-        Problem::stalled("NoStack", "this cluster has no KarpenterFargateStack", fix)
-    })?;
+    let stack = super::require_in_charge(&stacks)?;
     let stored = StackStatus::deserialize(&stack["status"]).unwrap_or_default();
     let has_seen_spec = stored.observed_generation == stack.generation();
     let report = match env {
