@@ -67,7 +67,8 @@ pub struct RolloutStatus {
     pub state: RolloutState,
     /// Nodes still to be replaced or removed.
     pub nodes: i64,
-    /// Karpenter's drift reasons, or Retirement, NodeClassChange or KarpenterVersionChange.
+    /// Karpenter's drift reasons, or Retirement, NodeClassChange, KarpenterVersionChange or
+    /// CaBundleChange.
     pub causes: Vec<String>,
     /// Why it is blocked.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -7,8 +7,9 @@ use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::facts::Network;
+use super::karpenter::CA_BUNDLE_VARIABLE;
 use super::node_fields::fill;
-use super::versions::{NEWEST, Version};
+use super::versions::{NEWEST, Since, Version};
 use super::{classes, known_fields, pools, selectors};
 use crate::plan::fields::{child, items, text};
 use crate::plan::forecast::{Cause, Drift};
@@ -20,8 +21,6 @@ const CLASS_DRIFT: &str = "NodeClassDrift";
 const UNKNOWN: &str = "UnknownField";
 const HASHED_NODE_FIELDS: [&str; 5] =
     ["expireAfter", "nodeClassRef", "startupTaints", "taints", "terminationGracePeriod"];
-/// Karpenter hashes classes in a new way from this release on.
-const NEW_CLASS_HASH: (u32, u32) = (1, 12);
 
 /// A NodeClaim, and Karpenter's reason if it is marked as drifted now.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +38,8 @@ pub struct Edit<'a> {
     /// The AMIs that the class resolves to now, from its status.
     pub amis: &'a Value,
     pub version: [Version; 2],
+    /// Karpenter's setting, if it has one.
+    pub ca_bundle: [Option<&'a str>; 2],
     pub network: &'a Network,
 }
 
@@ -65,10 +66,8 @@ pub fn predict(edit: Edit, nodes: &[Node]) -> Drift {
     {
         class_fields(edit, &format!("{}.spec", classes::path(after)), &mut tally);
     }
-    let [from, to] = edit.version.map(Version::line);
-    if from != to && ((from < NEW_CLASS_HASH && to >= NEW_CLASS_HASH) || to > NEWEST.line()) {
-        tally.add("spec.karpenter.version".into(), CLASS_DRIFT, |_| Fate::MayDrift);
-    }
+    karpenter_itself(edit, &mut tally);
+
     let is_untouched = |(node, fate): &(&Node, &Fate)| node.drift.is_some() && **fate == Fate::Stays;
     Drift {
         replaces: count(&tally.fates, Fate::Drifts),
@@ -136,6 +135,21 @@ fn node_spec(spec: &Value) -> Value {
         }
     }
     spec
+}
+
+fn karpenter_itself(edit: Edit, tally: &mut Tally) {
+    let [from, to] = edit.version;
+    let [hashed_bundle, hashes_bundle] = edit.version.map(|version| version.has(Since::CaBundleInHash));
+    if from.line() != to.line() && (hashed_bundle != hashes_bundle || to.line() > NEWEST.line()) {
+        tally.add("spec.karpenter.version".into(), CLASS_DRIFT, |_| Fate::MayDrift);
+    }
+    let field = format!("spec.karpenter.env[{CA_BUNDLE_VARIABLE}]");
+    match edit.ca_bundle {
+        [before, after] if before == after || !hashes_bundle => {}
+        [Some(_), Some(_)] if hashed_bundle => tally.add_all(field, CLASS_DRIFT),
+        // Without the setting Karpenter takes its own pod's bundle, which may be the same.
+        _ => tally.add(field, CLASS_DRIFT, |_| Fate::MayDrift),
+    }
 }
 
 fn pool_fields(edit: Edit, tally: &mut Tally) {

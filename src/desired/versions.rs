@@ -33,6 +33,8 @@ pub enum Since {
     NetworkInterfaces,
     InstanceStatusChecks,
     ZonalShift,
+    /// A class's hash covers the cluster's CA bundle, so every hash changes with this minor.
+    CaBundleInHash,
     CpuAndConnectionOptions,
     CapacityBuffers,
     BalancedConsolidation,
@@ -43,7 +45,7 @@ impl Since {
         match self {
             Self::CapacityReservationEvents => 10,
             Self::PlacementGroups | Self::NetworkInterfaces => 11,
-            Self::InstanceStatusChecks | Self::ZonalShift => 12,
+            Self::InstanceStatusChecks | Self::ZonalShift | Self::CaBundleInHash => 12,
             Self::CpuAndConnectionOptions => 13,
             Self::CapacityBuffers | Self::BalancedConsolidation => 14,
         }

@@ -45,8 +45,8 @@ pub enum End {
 }
 
 /// What nodes will be replaced with.
-pub fn target(template: &Value, class_spec: &Value, version: &str) -> String {
-    digest_of(&json!([template, class_spec, version]))
+pub fn target(template: &Value, class_spec: &Value, karpenter: &str) -> String {
+    digest_of(&json!([template, class_spec, karpenter]))
 }
 
 pub fn id(pool: &str, uid: &str, counter: u64, target: &str) -> String {

@@ -19,6 +19,12 @@ pub fn allow_version(pass: Pass, fleet: &Fleet, from: Option<Version>, to: Versi
     allow(pass, fleet, |_| true, "KarpenterVersionChange", &format!("{from}>{to}"))
 }
 
+pub fn allow_ca_bundle(pass: Pass, fleet: &Fleet, deployment: &Object, to: Option<&str>) -> bool {
+    // As with a class, the generation keeps an approval from working twice.
+    let target = digest_of(&json!([deployment.uid(), deployment.generation(), to]));
+    allow(pass, fleet, |_| true, "CaBundleChange", &target)
+}
+
 pub fn allow_class(pass: Pass, fleet: &Fleet, live: &Object, wanted: &Manifest) -> bool {
     let changes = fields::changed(&with_server_defaults(live.spec()), &with_server_defaults(wanted.spec()));
     let is_user = |pool: &Object| class_of(pool.spec()) == Some(live.name());

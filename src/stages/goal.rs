@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::bystanders;
 use super::fleet::Fleet;
 use super::install::Install;
 use super::pass::Pass;
@@ -14,7 +15,8 @@ use crate::desired::interruption::{self, Queue};
 use crate::desired::kinds::{CONFIG_MAP, Kind, NODE_CLASS, NODE_POOL};
 use crate::desired::names::Names;
 use crate::desired::roles::RoleRefs;
-use crate::desired::{Manifest, classes, pools, schema, selectors, subnets, tags};
+use crate::desired::versions::{Since, Version};
+use crate::desired::{Manifest, classes, karpenter, pools, schema, selectors, subnets, tags};
 use crate::plan::fields::text;
 use crate::plan::{Problem, Result, rollout};
 
@@ -30,6 +32,8 @@ pub struct Goal {
     pub core_dns: Placement,
     pub install: Install,
     pub karpenter: Choice,
+    /// Karpenter's setting: the spec's, unless that waits for an approval.
+    pub ca_bundle: Option<String>,
     /// An invalid class or pool keeps its place, so that it is never mistaken for a removed one.
     pub classes: Vec<(String, Result<Manifest>)>,
     pub pools: Vec<(NodePool, Result<Manifest>)>,
@@ -45,6 +49,7 @@ impl Goal {
             futures::join!(aws::network::observe(pass.aws(), &cluster.vpc_id), Install::find(pass));
         let (network, install) = (network?, install?);
         let karpenter = releases::choose(pass, &cluster, &install, fleet).await?;
+        let ca_bundle = ca_bundle(pass, fleet, &install, karpenter.version);
         let subnets = subnets::choose(&spec.subnet_ids, &cluster, &network);
         pass.check(subnets.clone());
 
@@ -87,6 +92,7 @@ impl Goal {
             core_dns,
             install,
             karpenter,
+            ca_bundle,
             classes,
             pools,
         })
@@ -103,7 +109,18 @@ impl Goal {
             self.pools.iter().find(|(listed, _)| listed.name == pool).and_then(|(_, manifest)| manifest.as_ref().ok());
         let spec = manifest.map_or(&Value::Null, Manifest::spec);
         let class = pools::class_of(spec).and_then(|class| self.class(class)).map_or(&Value::Null, Manifest::spec);
-        rollout::target(&spec["template"], class, &self.karpenter.version.to_string())
+        let karpenter: Vec<String> =
+            [self.karpenter.version.to_string()].into_iter().chain(self.ca_bundle.clone()).collect();
+        rollout::target(&spec["template"], class, &karpenter.join(" "))
+    }
+}
+
+fn ca_bundle(pass: Pass, fleet: &Fleet, install: &Install, version: Version) -> Option<String> {
+    let (asked, running) = (karpenter::ca_bundle(&pass.spec().karpenter), install.ca_bundle());
+    let drifts = asked != running.as_deref() && version.has(Since::CaBundleInHash);
+    match &install.deployment {
+        Some(live) if drifts && !bystanders::allow_ca_bundle(pass, fleet, live, asked) => running,
+        _ => asked.map(Into::into),
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::pass::Pass;
 use crate::cluster::{Kube, Object, Query, apply};
 use crate::desired::import::{Controller, check_election};
-use crate::desired::karpenter::{Identity, NAME_LABEL, VERSION_LABEL};
+use crate::desired::karpenter::{CA_BUNDLE_VARIABLE, Identity, NAME_LABEL, VERSION_LABEL};
 use crate::desired::kinds::DEPLOYMENT;
 use crate::desired::versions::Version;
 use crate::plan::fields::{items, text};
@@ -53,6 +53,13 @@ impl Install {
         let serving = deployment.as_ref().filter(|live| !live.is_ours() || live.is_available());
         let recorded = ledger.karpenter_version.filter(|_| deployment.as_ref().is_none_or(Object::is_ours));
         Ok(Self { identity, version: recorded.or(serving.and_then(version_of)), deployment })
+    }
+
+    /// The CA bundle that the Deployment gives Karpenter, if any.
+    pub fn ca_bundle(&self) -> Option<String> {
+        let live = self.deployment.as_ref()?;
+        let mut settings = Controller { deployment: live, container: controller(live) }.settings();
+        settings.remove(CA_BUNDLE_VARIABLE).filter(|bundle| !bundle.is_empty())
     }
 
     pub fn is_ours(&self) -> bool {

@@ -12,7 +12,7 @@ use super::{crds, pod_moves};
 use crate::api::marks;
 use crate::cluster::{Object, Query, Write, apply, pods, stored_release};
 use crate::desired::Manifest;
-use crate::desired::karpenter::{self, Install, QUEUE_VARIABLE, Release};
+use crate::desired::karpenter::{self, CA_BUNDLE_VARIABLE, Install, QUEUE_VARIABLE, Release};
 use crate::desired::kinds::{DEPLOYMENT, EVENT, SERVICE_ACCOUNT};
 use crate::plan::fields::text;
 use crate::plan::{Impact, Problem, Result, Step, Verb};
@@ -76,7 +76,10 @@ async fn converge(
     let live = pass.kube().get(&goal.install.identity.deployment()).await?;
     let live = live.as_ref();
     let manifests = manifests(pass, goal, needs, release, live);
-    let lives = try_join_all(manifests.iter().map(|manifest| pass.kube().get(&manifest.key)));
+    let lives = try_join_all(manifests.iter().map(async |Manifest { key, .. }| match key.kind {
+        DEPLOYMENT => Ok(live.cloned()),
+        _ => pass.kube().get(key).await,
+    }));
     let (crds, lives) = futures::try_join!(crds::diff(pass, goal, release), lives)?;
     let steps = manifests
         .iter()
@@ -155,6 +158,8 @@ fn manifests(pass: Pass, goal: &Goal, needs: Needs, release: &Release, live: Opt
     let mut spec = pass.spec().karpenter.clone();
     let replaces = live.and_then(|live| live.spec()["template"]["metadata"]["annotations"][marks::REPLACES].as_str());
     spec.pod_annotations.extend(replaces.map(|uid| (marks::REPLACES.into(), uid.into())));
+    spec.env.remove(CA_BUNDLE_VARIABLE);
+    spec.env.extend(goal.ca_bundle.clone().map(|bundle| (CA_BUNDLE_VARIABLE.into(), bundle)));
     // A queue in doubt changes nothing: Karpenter keeps the one that it has, or none.
     let queue_name = match needs.queue {
         Queue::Ready | Queue::Unwired => goal.queue.as_ref().map(|queue| queue.name.as_str()),

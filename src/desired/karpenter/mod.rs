@@ -10,7 +10,7 @@ use serde_json::json;
 
 pub use deployment::{DEFAULT_CPU, DEFAULT_MEMORY};
 pub use release::{DEFAULT_CHART, Release};
-pub use settings::{check, default_gates, is_reserved};
+pub use settings::{ca_bundle, check, default_gates, is_reserved};
 
 use super::Manifest;
 use super::facts::Cluster;
@@ -24,6 +24,8 @@ pub const NAME_LABEL: &str = "app.kubernetes.io/name";
 pub const VERSION_LABEL: &str = "app.kubernetes.io/version";
 pub const LEASE_NAME: &str = "karpenter-leader-election";
 pub const QUEUE_VARIABLE: &str = "INTERRUPTION_QUEUE";
+/// The one setting whose change drifts nodes.
+pub const CA_BUNDLE_VARIABLE: &str = "CLUSTER_CA_BUNDLE";
 
 /// What an adopted install keeps: a selector cannot change, and a supplied role trusts one account.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Install, QUEUE_VARIABLE};
+use super::{CA_BUNDLE_VARIABLE, Install, QUEUE_VARIABLE};
 use crate::api::Karpenter;
 use crate::desired::versions::{NEWEST, Since, Version};
 use crate::plan::{Problem, Result, listing};
@@ -31,6 +31,10 @@ const RESERVED: [(&str, &str); 13] = [
 
 pub fn is_reserved(variable: &str) -> bool {
     RESERVED.iter().any(|(reserved, _)| *reserved == variable)
+}
+
+pub fn ca_bundle(spec: &Karpenter) -> Option<&str> {
+    spec.env.get(CA_BUNDLE_VARIABLE).map(String::as_str).filter(|bundle| !bundle.is_empty())
 }
 
 pub fn default_gates(version: Version) -> BTreeMap<&'static str, bool> {
