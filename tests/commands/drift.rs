@@ -51,7 +51,7 @@ fn drift(pool: [&Value; 2], class: [&Value; 2], minors: [u32; 2], nodes: &[Node]
     };
     let amis = json!([{"id": "ami-1", "name": "amazon-eks-node-al2023-x86_64-standard-1.34-v1"}]);
     let version = minors.map(|minor| Version::v1(minor, 0));
-    predict(Edit { name: "p", pool, class, amis: &amis, version, network: &network }, nodes)
+    predict(Edit { name: "p", pool, class, amis: &amis, version, ca_bundle: [None; 2], network: &network }, nodes)
 }
 
 /// Each row: a merge patch, the nodes that drift, those that may, and Karpenter's reason.
@@ -148,6 +148,22 @@ fn pinning_the_image_that_nodes_run_replaces_none() {
 fn only_an_upgrade_to_a_new_class_hash_or_into_the_unknown_may_drift() {
     let upgrade = |minors| drift([&yaml(POOL); 2], [&yaml(CLASS); 2], minors, &nodes()).may_replace;
     assert_eq!([[9, 11], [11, 12], [9, 14], [12, 14], [14, 15], [15, 15]].map(upgrade), [0, 3, 3, 0, 3, 0]);
+}
+
+#[test]
+fn a_new_ca_bundle_drifts_every_node_from_1_12_on() {
+    let (pool, class, network) = (yaml(POOL), yaml(CLASS), Network::default());
+    let edit = |(minor, ca_bundle)| {
+        let (pool, class, version) = ([&pool; 2], [&class; 2], [Version::v1(minor, 0); 2]);
+        let drift = predict(
+            Edit { name: "p", pool, class, amis: &Value::Null, version, ca_bundle, network: &network },
+            &nodes(),
+        );
+        (drift.replaces, drift.may_replace)
+    };
+    let (old, new) = (Some("b2xk"), Some("bmV3"));
+    let edits = [(12, [old, new]), (12, [None, new]), (12, [old, None]), (12, [old, old]), (11, [old, new])];
+    assert_eq!(edits.map(edit), [(3, 0), (0, 3), (0, 3), (0, 0), (0, 0)]);
 }
 
 #[test]

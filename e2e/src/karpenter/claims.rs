@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::cache::{is_deleting, label};
 use super::conditions::{self, Conditions};
 use super::controller::Pass;
+use super::leader::Leader;
 use super::resources::Resources;
 use super::scheduler::Launch;
 use super::writer::Writer;
@@ -47,7 +48,7 @@ impl Pass<'_> {
                 security_groups: drift::ids(&status["securityGroups"]),
                 profile: text(&status["instanceProfile"]).to_owned(),
             };
-            let claim = self.claims().create(new_claim(&launch, self.leader.class_hash_version())).await?;
+            let claim = self.claims().create(new_claim(&launch, self.leader)).await?;
             self.memory.instances.insert(claim.name_any(), instance);
             created.push(claim.name_any());
         }
@@ -113,13 +114,13 @@ pub async fn profile_may_join(aws: &Aws, iam: &aws_sdk_iam::Client, name: &str) 
     }
 }
 
-fn new_claim(launch: &Launch, class_hash_version: &str) -> Value {
+fn new_claim(launch: &Launch, leader: &Leader) -> Value {
     let template = &launch.pool.data["spec"]["template"];
     let mut annotations = template["metadata"]["annotations"].clone();
     annotations[names::POOL_HASH] = hash::of_pool(&launch.pool).into();
     annotations[names::POOL_HASH_VERSION] = hash::POOL_VERSION.into();
-    annotations[names::CLASS_HASH] = hash::of_class(&launch.class, class_hash_version).into();
-    annotations[names::CLASS_HASH_VERSION] = class_hash_version.into();
+    annotations[names::CLASS_HASH] = leader.class_hash(&launch.class).into();
+    annotations[names::CLASS_HASH_VERSION] = leader.class_hash_version().into();
     json!({
         "apiVersion": "karpenter.sh/v1",
         "kind": "NodeClaim",

@@ -50,7 +50,7 @@ impl Pass<'_> {
     async fn reconcile_class(&mut self, class: &Arc<DynamicObject>) -> Result<()> {
         let version = self.leader.class_hash_version();
         let class = self.classes().add_finalizer(class, names::CLASS_FINALIZER).await?;
-        let hash = hash::of_class(&class, version);
+        let hash = self.leader.class_hash(&class);
         let class = self
             .classes()
             .annotate(&class, &[(names::CLASS_HASH, &hash), (names::CLASS_HASH_VERSION, version)])

@@ -27,7 +27,7 @@ pub fn of_pool(pool: &DynamicObject) -> String {
     digest(&json!({"spec": spec, "labels": metadata["labels"], "annotations": metadata["annotations"]})).to_string()
 }
 
-pub fn of_class(class: &DynamicObject, version: &str) -> String {
+pub fn of_class(class: &DynamicObject, version: &str, ca_bundle: Option<&str>) -> String {
     let mut spec = class.data["spec"].clone();
     if spec["amiFamily"].is_null() {
         spec["amiFamily"] = text(&spec["amiSelectorTerms"][0]["alias"]).split('@').next().into();
@@ -36,7 +36,7 @@ pub fn of_class(class: &DynamicObject, version: &str) -> String {
     for field in UNHASHED_CLASS_FIELDS {
         spec[field] = Value::Null;
     }
-    digest(&json!({"spec": spec, "version": version})).to_string()
+    digest(&json!({"spec": spec, "version": version, "caBundle": ca_bundle})).to_string()
 }
 
 pub fn digest(value: &Value) -> u64 {

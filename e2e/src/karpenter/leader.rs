@@ -8,13 +8,13 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::Patch;
+use kube::api::{DynamicObject, Patch};
 use kube::{Api, Client, Config, ResourceExt};
 use serde_json::json;
 
 use super::cache::{is_deleting, label};
-use super::pods;
 use super::writer::{patch_params, post_params};
+use super::{hash, pods};
 
 const LEASE: &str = "karpenter-leader-election";
 pub const LEASE_RENEWAL: Duration = Duration::from_secs(5);
@@ -74,6 +74,12 @@ impl Leader {
 
     pub fn class_hash_version(&self) -> &'static str {
         if self.minor >= 12 { "v5" } else { "v4" }
+    }
+
+    /// From 1.12 on, a class's hash covers the CA bundle too.
+    pub fn class_hash(&self, class: &DynamicObject) -> String {
+        let bundle = self.setting("CLUSTER_CA_BUNDLE").filter(|_| self.minor >= 12);
+        hash::of_class(class, self.class_hash_version(), bundle)
     }
 
     pub async fn hold_lease(&mut self) -> Result<()> {

@@ -47,6 +47,7 @@ async fn an_edit_to_any_field_that_causes_drift_is_held() {
         template(json!({"spec": {"terminationGracePeriod": "1h"}})),
         ("/nodePools/0", json!({"nodeClass": "twin"}), "NodePoolDrifted"),
         ("/nodePools/0", json!({"architectures": ["arm64"]}), "RequirementsDrifted"),
+        ("", json!({"karpenter": {"env": {"CLUSTER_CA_BUNDLE": "bmV3"}}}), "NodeClassDrift"),
         hashed(json!({"userData": "[settings]"})),
         hashed(json!({"instanceProfile": "theirs"})),
         hashed(json!({"tags": {"a": "b"}})),

@@ -6,7 +6,7 @@ use kfs_e2e::harness::{HelmKarpenter, Host, Install, Mode, Scenario, condition, 
 use kfs_e2e::{Options, aws};
 use serde_json::{Value, json};
 
-use crate::support::{KARPENTER, KARPENTER_PODS, STACK_LABEL};
+use crate::support::{KARPENTER, KARPENTER_PODS, Nodes, STACK_LABEL};
 
 #[tokio::test]
 async fn moves_a_helm_release_off_its_node_group_beside_auto_mode() {
@@ -126,6 +126,17 @@ async fn an_unlisted_pool_is_left_alone_and_holds_back_what_could_drift_it() {
         s.claims("theirs").await.is_disjoint(&nodes["theirs"])
     })
     .await;
+    s.wait_rolled_out("default/app").await;
+    s.wait_drifted("NodeClassDrift", 0).await;
+
+    let nodes = Nodes::now(&s).await;
+    spec["karpenter"]["env"] = json!({"CLUSTER_CA_BUNDLE": "bmV3"});
+    let id = waits_for_approval(&s, &spec, "CaBundleChange", "Deployment").await;
+    s.stack().reconcile().await;
+    assert!(!s.get("deployment", "kube-system/karpenter").await["spec"].to_string().contains("bmV3"));
+    nodes.assert_same(&s, "a new CA bundle").await;
+    s.kfs(&format!("approve {id}")).ok().await;
+    nodes.wait_replaced(&s, "theirs").await;
 }
 
 /// Plans and applies an edit that must wait on behalf of the pool `theirs`. Returns the id.

@@ -8,6 +8,8 @@ use kfs_e2e::permissions::{self, Identity};
 use kfs_e2e::real_karpenter;
 use serde_json::{Value, json};
 
+use crate::support::merged;
+
 const POOL: &str = "karpenter.sh/nodepool";
 const ZONE: &str = "topology.kubernetes.io/zone";
 const ACCOUNT: &str = "system:serviceaccount:karpenter:karpenter";
@@ -41,24 +43,60 @@ async fn the_plan_agrees_with_its_drift() {
     // These stay, so one that did drift a node would also upset every later count.
     for edit in harmless_edits(&s) {
         json_patch::merge(&mut base, &edit);
-        let forecast = plan(&s, &base).await;
-        assert!(forecast["replaces"] == 0 && forecast["mayReplace"] == 0, "{edit}: {forecast}");
-        apply(&s, &base).await;
+        drifts_nothing_as_planned(&s, &base).await;
     }
     for (edit, reason, nodes) in drifting_edits(&s).await {
-        let mut edited = base.clone();
-        json_patch::merge(&mut edited, &edit);
-        let forecast = plan(&s, &edited).await;
-        let [certain, possible] = ["replaces", "mayReplace"].map(|count| forecast[count].as_u64().unwrap() as usize);
-        eprintln!("{edit}: the plan says {certain}, and perhaps {possible} more");
-        assert!((certain..=certain + possible).contains(&nodes), "{forecast}");
-        assert!(forecast["causes"].as_array().unwrap().iter().any(|cause| cause["reason"] == reason), "{forecast}");
-        apply(&s, &edited).await;
-        s.wait_drifted(reason, nodes).await;
-        apply(&s, &base).await;
-        s.wait_drifted(reason, 0).await;
+        drifts_as_planned(&s, &base, &edit, reason, nodes).await;
     }
     assert_eq!(s.claims_by_pool().await, before);
+}
+
+#[tokio::test]
+async fn the_plan_agrees_on_reservations_and_the_ca_bundle() {
+    let Some(s) = start().await else { return };
+    let reserved = json!({"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["reserved"]});
+    let reservations = |ids: &[&str]| {
+        let terms: Value = ids.iter().map(|id| json!({"id": id})).collect();
+        json!({"class": {"capacityReservationSelectorTerms": terms}})
+    };
+    let base = json!({
+        "pool": {"disruption": {"consolidateAfter": "Never"}, "template": {"spec": {"requirements": [reserved]}}},
+        "caBundle": "b2xk",
+    });
+    let base = merged(base, &reservations(&["cr-0a"]));
+    apply(&s, &base).await;
+    s.stack().wait_ready().await;
+    pending_pods_get_nodes(&s).await;
+    let before = s.claims_by_pool().await;
+
+    let wider = merged(base, &reservations(&["cr-0a", "cr-0b"]));
+    drifts_nothing_as_planned(&s, &wider).await;
+    drifts_as_planned(&s, &wider, &reservations(&["cr-0b"]), "CapacityReservationDrift", NODES).await;
+    drifts_as_planned(&s, &wider, &json!({"caBundle": "bmV3"}), "NodeClassDrift", NODES).await;
+    assert_eq!(s.claims_by_pool().await, before);
+}
+
+async fn drifts_nothing_as_planned(s: &Scenario, edited: &Value) {
+    let forecast = plan(s, edited).await;
+    assert!(forecast["replaces"] == 0 && forecast["mayReplace"] == 0, "{edited}: {forecast}");
+    apply(s, edited).await;
+    s.stack().wait_ready().await;
+    let claims = s.list("nodeclaim", "").await;
+    assert!(claims.iter().all(|claim| condition(claim, "Drifted").is_null()), "{edited}");
+}
+
+/// Plans an edit, makes it, and takes it back.
+async fn drifts_as_planned(s: &Scenario, base: &Value, edit: &Value, reason: &str, nodes: usize) {
+    let edited = merged(base.clone(), edit);
+    let forecast = plan(s, &edited).await;
+    let [certain, possible] = ["replaces", "mayReplace"].map(|count| forecast[count].as_u64().unwrap() as usize);
+    eprintln!("{edit}: the plan says {certain}, and perhaps {possible} more");
+    assert!((certain..=certain + possible).contains(&nodes), "{forecast}");
+    assert!(forecast["causes"].as_array().unwrap().iter().any(|cause| cause["reason"] == reason), "{forecast}");
+    apply(s, &edited).await;
+    s.wait_drifted(reason, nodes).await;
+    apply(s, base).await;
+    s.wait_drifted(reason, 0).await;
 }
 
 async fn start() -> Option<Scenario> {
@@ -233,6 +271,7 @@ async fn drifting_edits(s: &Scenario) -> Vec<(Value, &'static str, usize)> {
 fn spec(parts: &Value) -> Value {
     let class = parts["nodeClass"].as_str().unwrap_or("default");
     json!({
+        "karpenter": parts["caBundle"].as_str().map(|bundle| json!({"env": {"CLUSTER_CA_BUNDLE": bundle}})),
         "nodeClasses": [{"name": "default", "spec": parts["class"]}, {"name": "spare"}],
         "nodePools": [{"name": "default", "nodeClass": class, "spec": parts["pool"]}],
     })

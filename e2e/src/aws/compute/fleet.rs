@@ -14,6 +14,7 @@ pub struct Launched {
     pub zone: String,
     pub private_dns_name: String,
     pub profile: String,
+    pub reservation: Option<String>,
 }
 
 /// One of the ways in which the request allows an instance to be launched.
@@ -102,5 +103,6 @@ async fn launch(aws: &Aws, request: &Request, choice: &Choice<'_>) -> Result<Lau
         zone: choice.zone.into(),
         private_dns_name: answer.text("privateDnsName").into(),
         profile: profile.into(),
+        reservation: template.find("capacityReservationId").map(|id| id.value.clone()),
     })
 }

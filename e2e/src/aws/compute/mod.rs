@@ -3,6 +3,7 @@
 mod fleet;
 mod images;
 mod offers;
+mod reservations;
 
 use std::collections::BTreeMap;
 
@@ -32,6 +33,8 @@ pub async fn handle(aws: &Aws, request: &Request) -> Result<Reply> {
         "GetProducts" => Some(offers::on_demand_prices()),
         "GetParameter" => images::public_parameter(aws, request),
         "DescribeImages" => images::describe(aws, request),
+        "DescribeCapacityReservations" => Some(reservations::describe(aws, request)),
+        "DescribeInstances" => Some(reservations::mark_instances(aws, aws.moto().forward(request).await?)),
         "CreateFleet" => Some(fleet::create(aws, request).await?),
         _ => None,
     };
