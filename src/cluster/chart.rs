@@ -62,10 +62,7 @@ pub async fn fetch(source: &str, version: Version, login: Option<Login>) -> Resu
         let fix = "let the operator reach the registry, or name a mirror";
         Problem::waiting("ChartUnreachable", format!("cannot fetch {chart}: {cause}")).fixed_by(fix).at(FIELD)
     };
-    let reference: Reference = chart
-        .trim_start_matches("oci://")
-        .parse()
-        .map_err(|error| unusable(format!("is no OCI reference: {error}")))?;
+    let reference = reference(source, version).ok_or_else(|| unusable("is no OCI reference".into()))?;
     let auth = login.map_or(RegistryAuth::Anonymous, |login| RegistryAuth::Basic(login.user, login.password));
     let pulled = tokio::time::timeout(TIMEOUT, Box::pin(pull(&reference, &auth))).await;
     let archive = pulled.map_err(|_| unreachable("no answer in time".into()))?.map_err(|error| {
@@ -87,6 +84,17 @@ pub async fn fetch(source: &str, version: Version, login: Option<Login>) -> Resu
         }
     })?;
     unpack(&archive, source, version).map_err(|cause| unusable(format!("is not a usable Karpenter chart: {cause}")))
+}
+
+/// Not parsed by `Reference` itself, whose regular expression takes 20 MB to compile.
+fn reference(source: &str, version: Version) -> Option<Reference> {
+    let (registry, repository) = source.trim_start_matches("oci://").trim_end_matches('/').split_once('/')?;
+    let is_name = |name: &str, punctuation: &str| {
+        name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+    };
+    let is_sound = is_name(registry, ".:-") && repository.split('/').all(|part| is_name(part, "._-"));
+    is_sound.then(|| Reference::with_tag(registry.into(), repository.into(), version.to_string()))
 }
 
 async fn pull(reference: &Reference, auth: &RegistryAuth) -> Result<Vec<u8>, OciDistributionError> {
@@ -136,4 +144,21 @@ fn unpack(archive: &[u8], source: &str, version: Version) -> Result<Release, Box
     }
     let repository = field("repository").ok_or("its values name no controller.image.repository")?;
     Ok(Release { version, source: source.into(), repository, tag, digest: field("digest"), crds })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_source_names_one_repository_and_no_tag() {
+        let read = |source| reference(source, Version::v1(14, 1));
+        for source in ["public.ecr.aws/karpenter/karpenter", "localhost:5000/a_b/c-d.e"] {
+            assert_eq!(read(source), Some(format!("{source}:1.14.1").parse().unwrap()));
+        }
+        assert_eq!(read("oci://host.example/chart/"), read("host.example/chart"));
+        for source in ["", "oci://host", "oci:///a", "oci://h/a:1", "oci://h/a/../b", "oci://h/a//b", "oci://u@h/a", "https://h/a"] {
+            assert_eq!(read(source), None, "{source}");
+        }
+    }
 }
