@@ -157,7 +157,16 @@ mod tests {
             assert_eq!(read(source), Some(format!("{source}:1.14.1").parse().unwrap()));
         }
         assert_eq!(read("oci://host.example/chart/"), read("host.example/chart"));
-        for source in ["", "oci://host", "oci:///a", "oci://h/a:1", "oci://h/a/../b", "oci://h/a//b", "oci://u@h/a", "https://h/a"] {
+        for source in [
+            "",
+            "oci://host",
+            "oci:///a",
+            "oci://h/a:1",
+            "oci://h/a/../b",
+            "oci://h/a//b",
+            "oci://u@h/a",
+            "https://h/a",
+        ] {
             assert_eq!(read(source), None, "{source}");
         }
     }

@@ -1,7 +1,10 @@
 //! Reads and writes against the API server.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::StreamExt;
 use kube::api::{
     DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions, PropagationPolicy,
 };
@@ -15,6 +18,7 @@ use crate::api::{StringMap, marks};
 use crate::desired::kinds::{Key, Kind};
 use crate::fence::Fence;
 use crate::plan::{Problem, Result};
+use crate::sync::lock;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Small, because a page of NodeClaims or pods is held in memory whole.
@@ -24,6 +28,8 @@ pub const PAGE: u32 = 200;
 pub struct Kube {
     pub client: kube::Client,
     fence: Fence,
+    /// What [`Kube::prefetch`] has read.
+    prefetched: Arc<Mutex<HashMap<String, Option<Object>>>>,
 }
 
 /// Which objects to list.
@@ -104,12 +110,28 @@ impl Kube {
         // A pass never waits, and an eviction that a PDB refuses is a 429 too.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
-        Ok(Self { client: config.try_into().map_err(|error: kube::Error| unusable(&error))?, fence })
+        let client = config.try_into().map_err(|error: kube::Error| unusable(&error))?;
+        Ok(Self { client, fence, prefetched: Arc::default() })
     }
 
     pub async fn get(&self, key: &Key) -> Result<Option<Object>> {
+        if let Some(known) = lock(&self.prefetched).get(&key.to_string()) {
+            return Ok(known.clone());
+        }
         let request = url(key.kind, key.namespace.as_deref()).get(&key.name, &GetParams::default());
         unless_missing(self.send(request).await).map_err(|error| problem(&format!("read {key}"), &error))
+    }
+
+    /// Reads objects a few at a time. [`Self::get`] then answers from these reads for good, so this is
+    /// only for a command that writes nothing and ends. A failed read is left for `get` to meet again.
+    pub async fn prefetch(&self, keys: impl IntoIterator<Item = Key>) {
+        const AT_ONCE: usize = 4;
+        let read = async |key: Key| {
+            if let Ok(live) = self.get(&key).await {
+                lock(&self.prefetched).insert(key.to_string(), live);
+            }
+        };
+        futures::stream::iter(keys).for_each_concurrent(AT_ONCE, read).await;
     }
 
     /// Reads only the metadata.

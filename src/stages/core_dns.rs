@@ -17,7 +17,7 @@ use crate::plan::{Impact, Problem, Result, Step, listing};
 pub const ADDON: &str = "coredns";
 const SETTING: &str = "computeType";
 
-fn key() -> Key {
+pub fn key() -> Key {
     DEPLOYMENT.within(HOME, "coredns")
 }
 

@@ -10,10 +10,9 @@ use crate::api::marks;
 use crate::cluster::{Object, Write, apply};
 use crate::desired::Manifest;
 use crate::desired::karpenter::Release;
-use crate::desired::kinds::{CRD, Key, Kind, NODE_CLAIM, NODE_CLASS, NODE_POOL};
+use crate::desired::kinds::{Kind, NODE_CLAIM, NODE_CLASS, NODE_POOL};
 use crate::desired::schema::spec_schema;
 use crate::desired::versions::Version;
-use crate::plan::fields::text;
 use crate::plan::{Result, Step};
 use crate::sync::lock;
 
@@ -27,24 +26,29 @@ pub struct Crds {
 /// The CRDs are by far the largest objects of a pass, so once found right they are compared again
 /// only when one of them, or what they are compared with, has changed.
 pub async fn diff(pass: Pass<'_>, goal: &Goal, release: &Release) -> Result<Crds> {
-    let keys: Vec<Key> = release.crds.iter().map(|crd| CRD.named(text(&crd["metadata"]["name"]))).collect();
-    let versions = try_join_all(keys.iter().map(|key| pass.kube().resource_version(key))).await?;
-    let basis = format!("{:?}", (versions, release.version, &release.source, pass.owner(), goal.cluster.auto_mode));
-    if *lock(&pass.env().settled_crds) == basis {
-        return Ok(Crds { steps: Vec::new(), established: true });
+    let basis = |versions: &[Option<String>]| {
+        format!("{:?}", (versions, release.version, &release.source, pass.owner(), goal.cluster.auto_mode))
+    };
+    let settled = lock(&pass.env().settled_crds).take();
+    if let Some(settled) = settled {
+        let versions = release.crd_keys().map(async |key| pass.kube().resource_version(&key).await);
+        if basis(&try_join_all(versions).await?) == settled {
+            *lock(&pass.env().settled_crds) = Some(settled);
+            return Ok(Crds { steps: Vec::new(), established: true });
+        }
     }
-    let crds = compare(pass, goal, release).await?;
-    if crds.established && crds.steps.is_empty() {
-        *lock(&pass.env().settled_crds) = basis;
-    }
+    let (crds, versions) = compare(pass, goal, release).await?;
+    *lock(&pass.env().settled_crds) = (crds.established && crds.steps.is_empty()).then(|| basis(&versions));
     Ok(crds)
 }
 
-async fn compare(pass: Pass<'_>, goal: &Goal, release: &Release) -> Result<Crds> {
-    let mut crds = Crds { steps: Vec::new(), established: true };
+/// Also returns the resource version that each CRD had.
+async fn compare(pass: Pass<'_>, goal: &Goal, release: &Release) -> Result<(Crds, Vec<Option<String>>)> {
+    let (mut crds, mut versions) = (Crds { steps: Vec::new(), established: true }, Vec::new());
     // One at a time, as copies of the CRDs are most of a pass's memory.
     for manifest in release.crd_manifests() {
         let live = &pass.kube().get(&manifest.key).await?;
+        versions.push(live.as_ref().map(|live| live.resource_version().into()));
         let is = |kinds: &[Kind]| kinds.iter().any(|kind| kind.crd_name() == manifest.key.name);
         let essential = is(&[NODE_POOL, NODE_CLAIM, NODE_CLASS]);
         let serving =
@@ -66,7 +70,7 @@ async fn compare(pass: Pass<'_>, goal: &Goal, release: &Release) -> Result<Crds>
             crds.steps.extend(apply::diff(&manifest, Some(live), pass.owner()).transpose());
         }
     }
-    Ok(crds)
+    Ok((crds, versions))
 }
 
 fn is_newer(live: &Object, wanted: &Manifest, version: Version) -> bool {

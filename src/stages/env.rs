@@ -20,7 +20,7 @@ pub struct Env {
     pub findings_in_preview: bool,
     pub(super) releases: Mutex<Releases>,
     /// What Karpenter's CRDs were last found to be right for.
-    pub(super) settled_crds: Mutex<String>,
+    pub(super) settled_crds: Mutex<Option<String>>,
     pub(super) attempts: Attempts,
     pub(super) examined: Mutex<Examined>,
 }

@@ -12,7 +12,7 @@ use crate::aws;
 use crate::cluster::{HOME, Kube};
 use crate::desired::facts::{Cluster, Network};
 use crate::desired::interruption::{self, Queue};
-use crate::desired::kinds::{CONFIG_MAP, Kind, NODE_CLASS, NODE_POOL};
+use crate::desired::kinds::{CONFIG_MAP, Key, Kind, NODE_CLASS, NODE_POOL};
 use crate::desired::names::Names;
 use crate::desired::roles::RoleRefs;
 use crate::desired::versions::{Since, Version};
@@ -137,7 +137,7 @@ pub(super) async fn connected_cluster(pass: Pass<'_>) -> Result<Cluster> {
 
 /// Compares certificate authorities, which works through a proxy and with any kind of user.
 pub async fn check_connected(kube: &Kube, cluster: &Cluster) -> Result<()> {
-    let Some(published) = kube.get(&CONFIG_MAP.within(HOME, "kube-root-ca.crt")).await? else {
+    let Some(published) = kube.get(&authority_key()).await? else {
         return Err(Problem::waiting(
             "ClusterNotActive",
             "the cluster has not published its certificate authority yet",
@@ -157,4 +157,9 @@ pub async fn check_connected(kube: &Kube, cluster: &Cluster) -> Result<()> {
         format!("EKS cluster {} in {} is not the cluster that kfs is connected to", cluster.name, cluster.region),
         "name this cluster in a new stack, or point the kubeconfig at that one",
     ))
+}
+
+/// Where the cluster publishes its certificate authority.
+pub(super) fn authority_key() -> Key {
+    CONFIG_MAP.within(HOME, "kube-root-ca.crt")
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::fleet::Fleet;
 use super::install::Install;
 use super::pass::Pass;
-use super::{Stage, bystanders};
+use super::{Env, Stage, bystanders};
 use crate::aws::ecr;
 use crate::cluster::chart::{self, LOGIN_NEEDED, Login};
 use crate::cluster::{Object, stored_release};
@@ -38,7 +38,7 @@ pub(super) struct Releases {
 pub(super) async fn choose(pass: Pass<'_>, cluster: &Cluster, install: &Install, fleet: &Fleet) -> Result<Choice> {
     let spec = &pass.spec().karpenter;
     let stored_in = pass.kube().get(&stored_release::key()).await?;
-    let stored = stored_in.as_ref().and_then(|live| unpacked(pass, live));
+    let stored = stored_in.as_ref().and_then(|live| unpacked(pass.env(), live));
     let current =
         stored.as_ref().map(|release| release.version).filter(|_| install.deployment.is_none() || install.is_ours());
     let current = current.or(install.version);
@@ -64,8 +64,8 @@ pub(super) async fn choose(pass: Pass<'_>, cluster: &Cluster, install: &Install,
     Ok(Choice { version: target.as_ref().map_or(version, |release| release.version), target, stored, stored_in })
 }
 
-fn unpacked(pass: Pass, live: &Object) -> Option<Arc<Release>> {
-    let mut releases = lock(&pass.env().releases);
+pub(super) fn unpacked(env: &Env, live: &Object) -> Option<Arc<Release>> {
+    let mut releases = lock(&env.releases);
     let known = releases.stored.take().filter(|(seen, _)| seen == live.resource_version());
     let entry = known.unwrap_or_else(|| (live.resource_version().into(), stored_release::read(live).map(Arc::new)));
     // Once it is stored, the downloaded copy is only ballast.

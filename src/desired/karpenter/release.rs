@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::api::marks;
 use crate::desired::Manifest;
-use crate::desired::kinds::{CRD, Kind};
+use crate::desired::kinds::{CRD, Key, Kind};
 use crate::desired::schema::spec_schema;
 use crate::desired::versions::Version;
 use crate::plan::fields::text;
@@ -36,12 +36,16 @@ impl Release {
         }
     }
 
+    pub fn crd_keys(&self) -> impl Iterator<Item = Key> {
+        self.crds.iter().map(|crd| CRD.named(text(&crd["metadata"]["name"])))
+    }
+
     pub fn crd_manifests(&self) -> impl Iterator<Item = Manifest> {
-        let manifest = |crd: &Value| {
-            Manifest::new(CRD.named(text(&crd["metadata"]["name"])), json!({"spec": crd["spec"]}))
+        let manifest = |(key, crd): (Key, &Value)| {
+            Manifest::new(key, json!({"spec": crd["spec"]}))
                 .annotation(marks::KARPENTER_VERSION, &self.version.to_string())
         };
-        self.crds.iter().map(manifest)
+        self.crd_keys().zip(&self.crds).map(manifest)
     }
 
     pub fn spec_schema(&self, kind: Kind) -> &Value {

@@ -41,7 +41,7 @@ pub async fn connect() -> Result<Env> {
 /// Writes nothing. `file` is a whole stack, as its author saved it, and `spec` what was admitted of it.
 pub async fn run(env: &Env, file: &Value, mut spec: StackSpec) -> Result<Forecast> {
     let (stacks, nodes, ()) =
-        futures::join!(env.kube.list(Query::all(STACK)), Nodes::read(&env.kube), prefetch::run(&env.aws, &spec));
+        futures::join!(env.kube.list(Query::all(STACK)), Nodes::read(&env.kube), prefetch::run(env, &spec));
     let (stacks, nodes, name) = (stacks?, nodes?, text(&file["metadata"]["name"]));
     let live = stacks.iter().find(|stack| stack.name() == name);
     if let Some(Err(problems)) = live.map(|live| validation::admit(file, Some(live))) {

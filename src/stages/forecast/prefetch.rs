@@ -1,4 +1,4 @@
-//! Fills the cache with all at once what a pass would read from AWS in turn.
+//! Reads all at once what a pass would read in turn. Failures are left for the pass to meet again and report.
 
 use futures::future::{OptionFuture, join_all};
 
@@ -6,14 +6,32 @@ use crate::api::{Placement, StackSpec};
 use crate::aws::{
     self, Aws, access_entry, addon, fargate_profile, network, oidc_provider, queue, role, rule, spot_role,
 };
-use crate::desired::interruption;
+use crate::cluster::ledger::Ledger;
+use crate::cluster::{aws_auth, stored_release};
+use crate::desired::kinds::NAMESPACE;
 use crate::desired::names::Names;
 use crate::desired::roles::RoleRefs;
 use crate::desired::versions::NEWEST;
-use crate::stages::core_dns;
+use crate::desired::{guard, interruption, workloads};
+use crate::stages::{Env, core_dns, goal, releases};
 
-/// Failures are left for the pass to meet again and report.
-pub async fn run(aws: &Aws, spec: &StackSpec) {
+pub async fn run(env: &Env, spec: &StackSpec) {
+    futures::join!(from_aws(&env.aws, spec), from_the_cluster(env, spec));
+}
+
+async fn from_the_cluster(env: &Env, spec: &StackSpec) -> Option<()> {
+    let kube = &env.kube;
+    kube.prefetch([Ledger::key(), stored_release::key(), goal::authority_key(), aws_auth::key()]).await;
+    let identity = Ledger::read(kube.get(&Ledger::key()).await.ok()?.as_ref()).ok()?.karpenter?;
+    let release = releases::unpacked(env, &kube.get(&stored_release::key()).await.ok()??)?;
+    let mut keys = vec![identity.deployment(), NAMESPACE.named(&identity.namespace), workloads::logging_config_key()];
+    keys.extend((spec.core_dns.placement != Placement::Unmanaged).then(core_dns::key));
+    keys.extend(guard::manifests().map(|manifest| manifest.key));
+    kube.prefetch(release.crd_keys().chain(identity.companions()).chain(keys)).await;
+    Some(())
+}
+
+async fn from_aws(aws: &Aws, spec: &StackSpec) {
     let Ok(Some(cluster)) = aws::cluster::observe(aws, &spec.cluster_name).await else { return };
     let (names, roles) = (Names::of(&cluster), RoleRefs::of(&spec.iam, &cluster));
     let fixed = [&roles.controller, &roles.node, &roles.pod_execution].into_iter().filter(|role| role.owned);
