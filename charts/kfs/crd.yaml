@@ -617,8 +617,8 @@ spec:
                       properties:
                         causes:
                           description: >-
-                            Karpenter's drift reasons, or Retirement, NodeClassChange or
-                            KarpenterVersionChange.
+                            Karpenter's drift reasons, or Retirement, NodeClassChange,
+                            KarpenterVersionChange or CaBundleChange.
                           items:
                             type: string
                           type: array

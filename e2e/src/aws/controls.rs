@@ -39,6 +39,11 @@ impl Aws {
         self.0.home.state().fail_next_create = true;
     }
 
+    /// The next profile deleted ends as `DELETE_FAILED`, with a health issue.
+    pub fn fail_next_profile_deletion(&self) {
+        self.0.home.state().fail_next_delete = true;
+    }
+
     /// Makes deleting a role's last profile remove its access entry and aws-auth row. By default they
     /// stay; what EKS really does is not known.
     pub fn unmap_unused_execution_roles(&self) {

@@ -90,7 +90,9 @@ async fn the_rules_are_enough_and_no_more(s: &Scenario) {
     assert_eq!(requests, []);
 
     for kind in ["clusterrole", "role"] {
-        for role in s.list(kind, "app.kubernetes.io/name=kfs").await {
+        let roles = s.list(kind, "app.kubernetes.io/name=kfs").await;
+        assert!(!roles.is_empty(), "the chart has no {kind}");
+        for role in roles {
             let rules = role["rules"].to_string();
             for word in ["*", "escalate", "bind", "impersonate"] {
                 assert!(!rules.contains(&format!("\"{word}\"")), "{rules}");

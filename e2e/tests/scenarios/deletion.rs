@@ -240,7 +240,9 @@ async fn teardown_reports_what_it_waits_for_survives_restarts_and_leaves_nothing
         drop(held);
         s.operator().start().await;
     }
+    s.aws.fail_next_profile_deletion();
     drop(writes);
+    s.wait_event("ProfileFailed", "DELETE_FAILED").await;
     s.wait_gone("kfs", "default").await;
 
     eventually("the account is as it was", async || {

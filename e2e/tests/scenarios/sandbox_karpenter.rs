@@ -36,7 +36,8 @@ async fn helm_pulls_the_chart(s: &Scenario) {
     s.helm(&show).fails().await;
     s.helm(&format!("{show} --username ann --password secret")).ok().await;
     s.registry.go_down();
-    let answer = reqwest::get(format!("http://{}/v2/", s.registry.host())).await;
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let answer = client.get(format!("http://{}/v2/", s.registry.host())).send().await;
     assert_eq!(answer.unwrap().status(), 503);
 }
 

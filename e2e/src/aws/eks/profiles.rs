@@ -126,11 +126,12 @@ fn delete(aws: &Aws, cluster: &Arc<Cluster>, name: &str) -> Result<Value> {
     let mut state = cluster.state();
     existing(&mut state, name)?;
     check_idle(cluster, &state, "delete", name)?;
+    let doomed = std::mem::take(&mut state.fail_next_delete);
     let profile = existing(&mut state, name)?;
     profile["status"] = "DELETING".into();
     let (aws, cluster, name) = (aws.clone(), cluster.clone(), name.to_owned());
     tokio::spawn(async move {
-        let outcome = dismantle(&aws, &cluster, &name).await;
+        let outcome = if doomed { Err(failure()) } else { dismantle(&aws, &cluster, &name).await };
         let profiles = &mut cluster.state().profiles;
         match (outcome, profiles.get_mut(&name)) {
             (Err(error), Some(profile)) => mark_failed(profile, "DELETE_FAILED", &error),

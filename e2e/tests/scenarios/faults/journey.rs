@@ -4,12 +4,12 @@
 //! and is never approved, so its node must last until the teardown.
 
 use kfs_e2e::fargate::COMPUTE_TYPE;
-use kfs_e2e::harness::{Scenario, text};
+use kfs_e2e::harness::{Scenario, rollout_in, text};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::state::{self, Marks, State};
-use super::trial::{Trial, claims_at_rest, is_drifted, rollout};
+use super::trial::{Trial, claims_at_rest, is_drifted};
 
 #[derive(Clone, Copy, Debug)]
 enum Phase {
@@ -118,7 +118,7 @@ async fn replace_blue(trial: &mut Trial, successor: &str) {
     let edit = json!({"nodePools": pools(successor, "second")});
     trial.s.stack().patch(edit).await;
     let status = trial.settle().await;
-    let rollout = rollout(&status, "blue");
+    let rollout = rollout_in(&status, "blue");
     assert_eq!((text(&rollout["state"]), &rollout["nodes"]), ("Pending", &json!(2)));
 
     let old = trial.s.claims("blue").await;

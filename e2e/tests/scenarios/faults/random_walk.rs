@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use fastrand::Rng;
-use kfs_e2e::harness::{Scenario, name, text};
+use kfs_e2e::harness::{Scenario, name, rollout_in, text};
 use serde_json::{Value, json};
 
-use super::trial::{Trial, claims_at_rest, is_drifted, rollout};
+use super::trial::{Trial, claims_at_rest, is_drifted};
 
 const TEAMS: [&str; 2] = ["red", "blue"];
 const MOST_REPLICAS: u32 = 3;
@@ -202,7 +202,7 @@ impl Walk<'_> {
         self.trial
             .until("the rollout has begun", async |s| {
                 let status = s.stack().status().await;
-                let rollout = rollout(&status, pool);
+                let rollout = rollout_in(&status, pool);
                 rollout["id"] != id || rollout["state"] != "Pending"
             })
             .await;

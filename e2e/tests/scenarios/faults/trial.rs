@@ -184,12 +184,6 @@ fn is_ready(stack: &Value) -> bool {
     ready["status"] == "True" && ready["observedGeneration"] == stack["metadata"]["generation"]
 }
 
-/// The pool's rollout in a stack's status, or `null`.
-pub fn rollout<'a>(status: &'a Value, pool: &str) -> &'a Value {
-    let mut pools = status["nodePools"].as_array().into_iter().flatten();
-    pools.find(|entry| entry["name"] == pool).map_or(&Value::Null, |entry| &entry["rollout"])
-}
-
 /// The NodeClaims, once none is being launched, replaced or removed, and every pod runs.
 pub async fn claims_at_rest(s: &Scenario) -> Option<Vec<Value>> {
     let is_staying = |object: &Value| object["metadata"]["deletionTimestamp"].is_null();
