@@ -76,9 +76,8 @@ async fn converge(
     let live = pass.kube().get(&goal.install.identity.deployment()).await?;
     let live = live.as_ref();
     let manifests = manifests(pass, goal, needs, release, live);
-    let lives = try_join_all(manifests.iter().map(async |Manifest { key, .. }| match key.kind {
-        DEPLOYMENT => Ok(live.cloned()),
-        _ => pass.kube().get(key).await,
+    let lives = try_join_all(manifests.iter().map(async |Manifest { key, .. }| {
+        if key.kind == DEPLOYMENT { Ok(live.cloned()) } else { pass.kube().get(key).await }
     }));
     let (crds, lives) = futures::try_join!(crds::diff(pass, goal, release), lives)?;
     let steps = manifests

@@ -40,6 +40,13 @@ async fn an_upgrade_from_the_oldest_to_the_newest_goes_in_order_and_replaces_no_
     assert!(text(&stuck["message"]).contains("2 pods serving"));
     assert_eq!(stack.status().await["karpenterVersion"], "1.9.2");
 
+    let set_deadline = async |seconds: u32| {
+        s.patch("deployment", KARPENTER, json!({"spec": {"progressDeadlineSeconds": seconds}})).await
+    };
+    set_deadline(1).await;
+    stack.wait_condition("Stalled", "True", "RolloutStuck", "ImagePullBackOff").await;
+    set_deadline(600).await;
+
     // Going back is no downgrade, as the new version never served; but its CRDs stay.
     set_version("1.9.2").await;
     stack.wait_ready().await;
