@@ -35,6 +35,9 @@ pub struct Ledger {
     pub karpenter: Option<Identity>,
     /// The version that last finished rolling out.
     pub karpenter_version: Option<Version>,
+    /// The CA bundle that Karpenter was last given, for when its Deployment has been deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ca_bundle: Option<String>,
     /// How CoreDNS was before a stack first moved it.
     #[serde(rename = "coreDNS")]
     pub core_dns: Option<CoreDnsBefore>,

@@ -19,9 +19,9 @@ pub fn allow_version(pass: Pass, fleet: &Fleet, from: Option<Version>, to: Versi
     allow(pass, fleet, |_| true, "KarpenterVersionChange", &format!("{from}>{to}"))
 }
 
-pub fn allow_ca_bundle(pass: Pass, fleet: &Fleet, deployment: &Object, to: Option<&str>) -> bool {
+pub fn allow_ca_bundle(pass: Pass, fleet: &Fleet, deployment: Option<&Object>, to: Option<&str>) -> bool {
     // As with a class, the generation keeps an approval from working twice.
-    let target = digest_of(&json!([deployment.uid(), deployment.generation(), to]));
+    let target = digest_of(&json!([deployment.map(|live| (live.uid(), live.generation())), to]));
     allow(pass, fleet, |_| true, "CaBundleChange", &target)
 }
 

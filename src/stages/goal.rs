@@ -116,11 +116,13 @@ impl Goal {
 }
 
 fn ca_bundle(pass: Pass, fleet: &Fleet, install: &Install, version: Version) -> Option<String> {
-    let (asked, running) = (karpenter::ca_bundle(&pass.spec().karpenter), install.ca_bundle());
-    let drifts = asked != running.as_deref() && version.has(Since::CaBundleInHash);
-    match &install.deployment {
-        Some(live) if drifts && !bystanders::allow_ca_bundle(pass, fleet, live, asked) => running,
-        _ => asked.map(Into::into),
+    let asked = karpenter::ca_bundle(&pass.spec().karpenter);
+    // Where no Karpenter is known, the choice of its version has asked already.
+    let is_known = install.deployment.is_some() || pass.ledger().karpenter.is_some();
+    let drifts = is_known && asked != install.ca_bundle.as_deref() && version.has(Since::CaBundleInHash);
+    match drifts && !bystanders::allow_ca_bundle(pass, fleet, install.deployment.as_ref(), asked) {
+        true => install.ca_bundle.clone(),
+        false => asked.map(Into::into),
     }
 }
 

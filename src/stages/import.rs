@@ -25,7 +25,7 @@ pub async fn run(env: &Env, cluster: Option<&str>) -> Result<Import> {
     let (kube, pool_crd) = (&env.kube, CRD.named(&NODE_POOL.crd_name()));
     let (deployment, fleet, pool_crd) = futures::try_join!(find(kube), Fleet::read(kube), kube.get(&pool_crd))?;
     let controller = Controller { deployment: &deployment, container: install::controller(&deployment) };
-    import::check_election(controller)?;
+    import::check_takeover(controller)?;
     let version = install::version_of(&deployment).ok_or_else(|| {
         let fix = "label its Deployment with app.kubernetes.io/version";
         Problem::stalled("UnsupportedVersion", "the running Karpenter's image does not say which version it is", fix)

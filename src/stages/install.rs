@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::pass::Pass;
 use crate::cluster::{Kube, Object, Query, apply};
-use crate::desired::import::{Controller, check_election};
+use crate::desired::import::{Controller, check_takeover};
 use crate::desired::karpenter::{CA_BUNDLE_VARIABLE, Identity, NAME_LABEL, VERSION_LABEL};
 use crate::desired::kinds::DEPLOYMENT;
 use crate::desired::versions::Version;
@@ -17,6 +17,8 @@ pub struct Install {
     pub deployment: Option<Object>,
     /// The version that has been serving.
     pub version: Option<Version>,
+    /// The CA bundle that it has been serving with, if it was given one.
+    pub ca_bundle: Option<String>,
 }
 
 impl Install {
@@ -47,19 +49,13 @@ impl Install {
         if let Some(live) = &deployment {
             apply::check_owned(&identity.deployment(), live, pass.owner())?;
             if !live.is_ours() {
-                check_election(Controller { deployment: live, container: controller(live) })?;
+                check_takeover(Controller { deployment: live, container: controller(live) })?;
             }
         }
         let serving = deployment.as_ref().filter(|live| !live.is_ours() || live.is_available());
         let recorded = ledger.karpenter_version.filter(|_| deployment.as_ref().is_none_or(Object::is_ours));
-        Ok(Self { identity, version: recorded.or(serving.and_then(version_of)), deployment })
-    }
-
-    /// The CA bundle that the Deployment gives Karpenter, if any.
-    pub fn ca_bundle(&self) -> Option<String> {
-        let live = self.deployment.as_ref()?;
-        let mut settings = Controller { deployment: live, container: controller(live) }.settings();
-        settings.remove(CA_BUNDLE_VARIABLE).filter(|bundle| !bundle.is_empty())
+        let ca_bundle = deployment.as_ref().map_or(ledger.ca_bundle, ca_bundle_of);
+        Ok(Self { identity, version: recorded.or(serving.and_then(version_of)), ca_bundle, deployment })
     }
 
     pub fn is_ours(&self) -> bool {
@@ -90,6 +86,11 @@ pub fn setting<'a>(deployment: &'a Object, name: &str) -> Option<&'a str> {
 
 pub fn version_of(deployment: &Object) -> Option<Version> {
     Version::of_image(text(&controller(deployment)["image"])).or_else(|| deployment.label(VERSION_LABEL)?.parse().ok())
+}
+
+fn ca_bundle_of(deployment: &Object) -> Option<String> {
+    let mut settings = Controller { deployment, container: controller(deployment) }.settings();
+    settings.remove(CA_BUNDLE_VARIABLE).filter(|bundle| !bundle.is_empty())
 }
 
 fn identity_of(live: &Object, known: &Identity) -> Identity {

@@ -99,7 +99,7 @@ async fn converge(
         }
     }
 
-    store(pass, goal, release).await?;
+    store(pass, goal, needs, release).await?;
     outcome.crds_current = crds.steps.is_empty();
     let crds_written = write_each(pass, crds.steps).await;
     outcome.crds_served = crds.established && crds_written;
@@ -158,7 +158,7 @@ fn manifests(pass: Pass, goal: &Goal, needs: Needs, release: &Release, live: Opt
     let replaces = live.and_then(|live| live.spec()["template"]["metadata"]["annotations"][marks::REPLACES].as_str());
     spec.pod_annotations.extend(replaces.map(|uid| (marks::REPLACES.into(), uid.into())));
     spec.env.remove(CA_BUNDLE_VARIABLE);
-    spec.env.extend(goal.ca_bundle.clone().map(|bundle| (CA_BUNDLE_VARIABLE.into(), bundle)));
+    spec.env.extend(ca_bundle(goal, needs).map(|bundle| (CA_BUNDLE_VARIABLE.into(), bundle)));
     // A queue in doubt changes nothing: Karpenter keeps the one that it has, or none.
     let queue_name = match needs.queue {
         Queue::Ready | Queue::Unwired => goal.queue.as_ref().map(|queue| queue.name.as_str()),
@@ -176,11 +176,17 @@ fn manifests(pass: Pass, goal: &Goal, needs: Needs, release: &Release, live: Opt
     install.manifests()
 }
 
-async fn store(pass: Pass<'_>, goal: &Goal, release: &Arc<Release>) -> Result<()> {
+/// A new bundle drifts every node, so it waits until each hold is in place.
+fn ca_bundle(goal: &Goal, needs: Needs) -> Option<String> {
+    if needs.held { &goal.ca_bundle } else { &goal.install.ca_bundle }.clone()
+}
+
+async fn store(pass: Pass<'_>, goal: &Goal, needs: Needs, release: &Arc<Release>) -> Result<()> {
     let Goal { install, karpenter, .. } = goal;
     pass.remember(|ledger| {
         ledger.karpenter = Some(install.identity.clone());
         ledger.karpenter_version = install.version;
+        ledger.ca_bundle = ca_bundle(goal, needs);
     })
     .await?;
     let live = karpenter.stored_in.as_ref();

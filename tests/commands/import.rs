@@ -1,6 +1,6 @@
 use kfs::api::StackSpec;
 use kfs::cli::files::parse;
-use kfs::desired::import::{Controller, Import, check_election, letting_go};
+use kfs::desired::import::{Controller, Import, check_takeover, letting_go};
 use kfs::desired::versions::{NEWEST, Version};
 use kfs::desired::{classes, pools};
 use serde_json::{Value, json};
@@ -144,10 +144,13 @@ env:
     ] {
         let container = json!({"args": [argument]});
         assert_eq!(
-            check_election(Controller { deployment: &deployment, container: &container }).is_ok(),
+            check_takeover(Controller { deployment: &deployment, container: &container }).is_ok(),
             shares_the_lease
         );
     }
+    let container = json!({"env": [{"name": "CLUSTER_CA_BUNDLE", "valueFrom": {"secretKeyRef": {"name": "ca"}}}]});
+    let refusal = check_takeover(Controller { deployment: &deployment, container: &container }).unwrap_err();
+    assert_eq!(refusal.reason, "SettingHidden");
 }
 
 #[test]

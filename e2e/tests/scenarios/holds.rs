@@ -176,6 +176,44 @@ async fn an_approval_rolls_one_pool_once() {
     nodes.wait_replaced(&s, "b").await;
     assert!(!is_held(&s, "b").await);
     assert_eq!(s.claims("a").await, nodes.by_pool["a"]);
+    wait_settled(&s, "b").await;
+    s.wait_rolled_out("default/b").await;
+
+    // While a hold cannot be written, nothing that drifts nodes is.
+    let nodes = Nodes::now(&s).await;
+    freeze_pools(&s).await;
+    let karpenter = json!({"env": {"CLUSTER_CA_BUNDLE": "bmV3"}});
+    stack.patch(json!({"karpenter": karpenter, "nodePools": [budgeted("2"), pool("b", "2")]})).await;
+    stack.wait_stalled("the pools are frozen").await;
+    assert!(!s.get("deployment", KARPENTER).await["spec"].to_string().contains("bmV3"));
+    s.delete(GUARD_BINDING, "freeze").await;
+    wait_held(&s, "b", "NodeClassDrift").await;
+    nodes.assert_same(&s, "a hold that was refused").await;
+}
+
+/// Has the API server refuse every edit of a pool.
+async fn freeze_pools(s: &Scenario) {
+    s.apply_yaml(
+        "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: freeze}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [karpenter.sh], apiVersions: [v1], resources: [nodepools], operations: [UPDATE]}]
+  validations: [{expression: object.spec == oldObject.spec, message: the pools are frozen}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: freeze}
+spec: {policyName: freeze, validationActions: [Deny]}",
+    )
+    .await;
+    eventually("the pools are frozen", async || {
+        let edit = s.kubectl("patch nodepool b --dry-run=server --type merge -p").arg(r#"{"spec":{"weight":7}}"#).await;
+        edit.stderr.contains("the pools are frozen")
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use kfs_e2e::control_plane::ADMIN;
 use kfs_e2e::fargate::SCHEDULER;
-use kfs_e2e::harness::{HelmKarpenter, Host, Install, Mode, Scenario, condition, eventually, text};
+use kfs_e2e::harness::{HelmKarpenter, Host, Install, Mode, Scenario, condition, eventually, rollout_in, text};
 use kfs_e2e::{Options, aws};
 use serde_json::{Value, json};
 
@@ -131,8 +131,12 @@ async fn an_unlisted_pool_is_left_alone_and_holds_back_what_could_drift_it() {
 
     let nodes = Nodes::now(&s).await;
     spec["karpenter"]["env"] = json!({"CLUSTER_CA_BUNDLE": "bmV3"});
-    let id = waits_for_approval(&s, &spec, "CaBundleChange", "Deployment").await;
-    s.stack().reconcile().await;
+    waits_for_approval(&s, &spec, "CaBundleChange", "Deployment").await;
+    // A repair must not bring the bundle in either.
+    s.delete("deployment", "kube-system/karpenter").await;
+    s.wait_rolled_out("kube-system/karpenter").await;
+    s.stack().wait_ready().await;
+    let id = text(&rollout_in(&s.stack().reconcile().await, "theirs")["id"]).to_owned();
     assert!(!s.get("deployment", "kube-system/karpenter").await["spec"].to_string().contains("bmV3"));
     nodes.assert_same(&s, "a new CA bundle").await;
     s.kfs(&format!("approve {id}")).ok().await;

@@ -6,7 +6,7 @@ mod settings;
 use serde_json::{Map, Value};
 
 pub use handover::{bootstrap_command, letting_go};
-pub use settings::{CHART_DEFAULTS, Controller, check_election};
+pub use settings::{CHART_DEFAULTS, Controller, check_takeover};
 
 use super::kinds::NODE_CLASS;
 use super::node_fields::{fill, is_karpenters_hash, passed_through};

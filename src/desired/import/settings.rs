@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{Import, own_marks};
 use crate::api::{Karpenter, Resources, StringMap};
-use crate::desired::karpenter::{self, LEASE_NAME, QUEUE_VARIABLE};
+use crate::desired::karpenter::{self, CA_BUNDLE_VARIABLE, LEASE_NAME, QUEUE_VARIABLE};
 use crate::desired::profiles::COMPUTE_TYPE;
 use crate::desired::quantity::quantity;
 use crate::desired::versions::{NEWEST, OLDEST, Version};
@@ -72,8 +72,23 @@ impl Controller<'_> {
     }
 }
 
+/// Refuses a Karpenter that cannot be taken over safely.
+pub fn check_takeover(controller: Controller) -> Result<()> {
+    let is_hidden = |variable: &Value| variable["name"] == CA_BUNDLE_VARIABLE && !variable["valueFrom"].is_null();
+    if items(&controller.container["env"]).iter().any(is_hidden) {
+        return Err(Problem::stalled(
+            "SettingHidden",
+            format!(
+                "the running Karpenter has {CA_BUNDLE_VARIABLE} from a ConfigMap or a Secret, which kfs does not read, and losing it could drift every node"
+            ),
+            "write the same value into its Deployment first",
+        ));
+    }
+    check_election(controller)
+}
+
 /// During a takeover old and new pods run side by side, and only a shared Lease keeps them from both leading.
-pub fn check_election(controller: Controller) -> Result<()> {
+fn check_election(controller: Controller) -> Result<()> {
     let settings = controller.settings();
     let usual = [
         ("DISABLE_LEADER_ELECTION", "false"),

@@ -130,14 +130,14 @@ impl Pools<'_> {
         // The goal keeps the old version while an upgrade waits for an approval.
         let asked = self.spec.karpenter.version.as_ref().and_then(|version| version.parse().ok());
         let version = asked.filter(|_| !self.bystanders.is_empty()).unwrap_or(goal.karpenter.version);
-        let running_bundle = goal.install.ca_bundle();
+
         let edit = Edit {
             name: live.name(),
             pool: [live.spec(), after],
             class: [class.spec(), goal.class(class.name()).map_or(class.spec(), Manifest::spec)],
             amis: &class["status"]["amis"],
             version: [goal.install.version.unwrap_or(version), version],
-            ca_bundle: [running_bundle.as_deref(), karpenter::ca_bundle(&self.spec.karpenter)],
+            ca_bundle: [goal.install.ca_bundle.as_deref(), karpenter::ca_bundle(&self.spec.karpenter)],
             network: &goal.network,
         };
         drift::predict(edit, self.nodes.of(live.name()))
