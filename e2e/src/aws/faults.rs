@@ -38,20 +38,16 @@ impl Fault {
         Self::FailedEntries,
     ];
 
-    fn can_hit(self, request: &Request) -> bool {
-        match self {
-            Self::StaleRead => is_repeatable(request),
-            Self::ShortPage => paging::is_paged(request),
-            Self::FailedEntries => matches!(&*request.action, "PutTargets" | "RemoveTargets"),
-            _ => true,
-        }
+    /// The others answer, though oddly.
+    pub fn is_failure(self) -> bool {
+        !matches!(self, Self::StaleRead | Self::ShortPage)
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct Faults {
     pub seed: u64,
-    /// From 0 to 1: how many of the calls get one of the `kinds` that can apply to them.
+    /// From 0 to 1: how many calls fail in one of the `kinds`, and how many of the rest are stale or short.
     pub share: f64,
     pub kinds: Vec<Fault>,
     /// Which calls are at risk, as a pattern such as `iam:*`.
@@ -132,13 +128,22 @@ impl Injector {
         if let Some(place) = once.iter().position(|(_, due)| *due == action) {
             return Some(once.remove(place).0);
         }
-        let at_risk = WildMatch::new(&self.faults.actions).matches(&action);
-        if !at_risk || self.dice.f64() >= self.faults.share {
+        if !WildMatch::new(&self.faults.actions).matches(&action) {
             return None;
         }
-        let kinds = self.faults.kinds.iter().copied();
-        let possible: Vec<_> = kinds.filter(|kind| kind.can_hit(request)).collect();
-        self.dice.choice(possible)
+        let possible = self.faults.kinds.iter().copied().filter(|kind| self.can_hit(*kind, request));
+        let (failures, quirks): (Vec<_>, Vec<_>) = possible.partition(|kind| kind.is_failure());
+        let mut pick = |kinds: Vec<Fault>| (self.dice.f64() < self.faults.share).then(|| self.dice.choice(kinds))?;
+        pick(failures).or_else(|| pick(quirks))
+    }
+
+    fn can_hit(&self, fault: Fault, request: &Request) -> bool {
+        match fault {
+            Fault::StaleRead => self.stale_answer(request).is_some(),
+            Fault::ShortPage => paging::is_paged(request),
+            Fault::FailedEntries => matches!(&*request.action, "PutTargets" | "RemoveTargets"),
+            _ => true,
+        }
     }
 
     pub fn remember(&mut self, request: &Request, reply: &Reply) {

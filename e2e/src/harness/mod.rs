@@ -101,7 +101,11 @@ impl Deref for Scenario {
 impl Drop for Scenario {
     fn drop(&mut self) {
         let is_due = self.checks_permissions && !std::thread::panicking();
-        let verdict = if is_due { self.check_operator_permissions() } else { Ok(()) };
+        let mut verdict = if is_due { self.check_operator_permissions() } else { Ok(()) };
+        // A panic in a task leaves a debug build running, and would end a release build.
+        if !std::thread::panicking() && self.operators().iter().any(|operator| operator.log().contains("panicked")) {
+            verdict = Err(anyhow::anyhow!("it has panicked"));
+        }
         if std::thread::panicking() || verdict.is_err() {
             self.print_post_mortem();
             self.sandbox.folder.keep();
@@ -110,7 +114,7 @@ impl Drop for Scenario {
         for operator in self.operators() {
             operator.kill();
         }
-        verdict.must("confirm the operator's permissions");
+        verdict.must("confirm that the operator behaved");
     }
 }
 

@@ -69,6 +69,8 @@ async fn an_unreliable_aws_changes_nothing() {
         println!("{kind:?}: {hits} of {} calls", calls.len());
         assert!(hits > 0, "no call met {kind:?}");
     }
+    let failed = calls.iter().filter(|call| call.fault.is_some_and(Fault::is_failure)).count();
+    assert!(failed * 4 > calls.len(), "only {failed} of {} calls failed", calls.len());
 }
 
 #[tokio::test]

@@ -23,10 +23,11 @@ async fn from_no_nodes_to_teardown() {
     it_reads_an_interruption(&s).await;
     the_hold_stops_a_drift_until_it_is_approved(&s).await;
     retirement_moves_the_pods(&s).await;
-    let role = s.stack().status().await["aws"]["controllerRoleArn"].take();
+    let role = controller_role(&s).await;
     teardown_leaves_no_instance(&s).await;
-    rbac_refused_it_nothing(&s);
-    its_policy_and_boundary_allow_every_aws_call(&s, text(&role));
+    rbac_refused_it_nothing(&s, "pods/eviction");
+    let among = ["ec2:CreateFleet", "iam:PassRole", "sqs:DeleteMessage", "ec2:TerminateInstances"];
+    its_policy_and_boundary_allow_every_aws_call(&s, &role, &among);
 }
 
 #[tokio::test]
@@ -45,10 +46,17 @@ async fn the_plan_agrees_with_its_drift() {
         json_patch::merge(&mut base, &edit);
         drifts_nothing_as_planned(&s, &base).await;
     }
-    for (edit, reason, nodes) in drifting_edits(&s).await {
-        drifts_as_planned(&s, &base, &edit, reason, nodes).await;
+    let edits = drifting_edits(&s).await;
+    for (edit, reason, nodes) in &edits {
+        drifts_as_planned(&s, &base, edit, reason, *nodes).await;
     }
     assert_eq!(s.claims_by_pool().await, before);
+
+    // Karpenter may pass the other role only while a class names it.
+    let (other_role, ..) = edits.iter().find(|(edit, ..)| edit["class"]["role"].is_string()).unwrap();
+    apply(&s, &merged(base, other_role)).await;
+    rbac_refused_it_nothing(&s, "nodeclaims/status");
+    its_policy_and_boundary_allow_every_aws_call(&s, &controller_role(&s).await, &["ec2:DescribePlacementGroups"]);
 }
 
 #[tokio::test]
@@ -74,6 +82,8 @@ async fn the_plan_agrees_on_reservations_and_the_ca_bundle() {
     drifts_as_planned(&s, &wider, &reservations(&["cr-0b"]), "CapacityReservationDrift", NODES).await;
     drifts_as_planned(&s, &wider, &json!({"caBundle": "bmV3"}), "NodeClassDrift", NODES).await;
     assert_eq!(s.claims_by_pool().await, before);
+    rbac_refused_it_nothing(&s, "nodeclaims/status");
+    its_policy_and_boundary_allow_every_aws_call(&s, &controller_role(&s).await, &["ec2:DescribeCapacityReservations"]);
 }
 
 async fn drifts_nothing_as_planned(s: &Scenario, edited: &Value) {
@@ -91,7 +101,8 @@ async fn drifts_as_planned(s: &Scenario, base: &Value, edit: &Value, reason: &st
     let forecast = plan(s, &edited).await;
     let [certain, possible] = ["replaces", "mayReplace"].map(|count| forecast[count].as_u64().unwrap() as usize);
     eprintln!("{edit}: the plan says {certain}, and perhaps {possible} more");
-    assert!((certain..=certain + possible).contains(&nodes), "{forecast}");
+    // What an alias resolves to cannot be known beforehand.
+    assert_eq!((certain, possible), if reason == "AMIDrift" { (0, nodes) } else { (nodes, 0) }, "{forecast}");
     assert!(forecast["causes"].as_array().unwrap().iter().any(|cause| cause["reason"] == reason), "{forecast}");
     apply(s, &edited).await;
     s.wait_drifted(reason, nodes).await;
@@ -178,19 +189,24 @@ async fn teardown_leaves_no_instance(s: &Scenario) {
     assert_eq!(templates.unwrap().launch_templates(), []);
 }
 
-fn rbac_refused_it_nothing(s: &Scenario) {
+async fn controller_role(s: &Scenario) -> String {
+    text(&s.stack().status().await["aws"]["controllerRoleArn"]).into()
+}
+
+/// `among` shows that its requests were recorded.
+fn rbac_refused_it_nothing(s: &Scenario, among: &str) {
     let mut requests = s.audit.requests_since(Default::default()).unwrap();
     requests.retain(|request| request.user == ACCOUNT);
-    assert!(requests.iter().any(|request| request.resource == "pods/eviction"));
+    assert!(requests.iter().any(|request| request.resource == among));
     requests.retain(|request| request.code == 403);
     assert_eq!(requests, []);
 }
 
-fn its_policy_and_boundary_allow_every_aws_call(s: &Scenario, role: &str) {
+fn its_policy_and_boundary_allow_every_aws_call(s: &Scenario, role: &str, among: &[&str]) {
     let needed = permissions::needed_by(&s.aws, role).unwrap();
     let actions: BTreeSet<_> = needed.iter().map(|access| access.action.as_str()).collect();
     eprintln!("Karpenter needed {actions:?}");
-    for action in ["ec2:CreateFleet", "iam:PassRole", "sqs:DeleteMessage", "ec2:TerminateInstances"] {
+    for action in among {
         assert!(actions.contains(action), "{action}");
     }
     let identity = Identity::of(&s.aws, role).unwrap();

@@ -2,16 +2,17 @@
 //! kfs keeps it.
 //!
 //! The model: an approval covers the nodes that its pool has when it is given, and lapses once the cluster is
-//! at rest. Nothing else covers any node: not an id left in the spec, put back, or given for an earlier edit.
+//! at rest. Withdrawing it, or editing what it was given for, leaves it only the nodes that are already going.
+//! Nothing else covers any node: not an id left in the spec, put back, or given for an earlier edit.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use fastrand::Rng;
-use kfs_e2e::harness::{Scenario, name, rollout_in, text};
+use kfs_e2e::harness::{Scenario, items, name, text};
 use serde_json::{Value, json};
 
-use super::trial::{Trial, claims_at_rest, is_drifted};
+use super::trial::{Trial, claims_at_rest, is_drifted, is_going};
 
 const TEAMS: [&str; 2] = ["red", "blue"];
 const MOST_REPLICAS: u32 = 3;
@@ -26,6 +27,8 @@ enum Step {
     ScaleUp(usize),
     /// Approves one of the waiting rollouts, and goes on as soon as it has begun.
     Approve(usize),
+    /// Edits a team's pool, and in the same write approves the id that `kfs plan` gives.
+    EditAndApprove(usize),
     Withdraw,
     /// Puts back every id that was ever given.
     Replay,
@@ -37,7 +40,7 @@ enum Step {
 impl Step {
     fn random(dice: &mut Rng) -> Self {
         let team = dice.usize(..TEAMS.len());
-        match dice.u8(..16) {
+        match dice.u8(..18) {
             0..3 => Self::EditPool(team),
             3 => Self::EditClass,
             4..6 => Self::Rename(team),
@@ -47,6 +50,8 @@ impl Step {
             12 => Self::Replay,
             13 => Self::PublishAmi,
             14 => Self::Crash,
+            15 => Self::EditAndApprove(team),
+            16 => Self::Withdraw,
             _ => Self::Settle,
         }
     }
@@ -101,12 +106,13 @@ impl Wishes {
 struct Walk<'a> {
     trial: &'a mut Trial,
     wishes: Wishes,
+    /// The pool that was last approved.
+    approved: String,
 }
 
 /// One walk for each seed, each starting where the last one ended.
 pub async fn run(trial: &mut Trial, seeds: Range<u64>, steps: usize) {
-    let wishes = Wishes::default();
-    let mut walk = Walk { trial, wishes };
+    let mut walk = Walk { trial, wishes: Wishes::default(), approved: String::new() };
     walk.apply().await;
     for team in [0, 0, 1] {
         walk.take(Step::ScaleUp(team)).await;
@@ -130,6 +136,7 @@ pub async fn run(trial: &mut Trial, seeds: Range<u64>, steps: usize) {
 
 impl Walk<'_> {
     async fn take(&mut self, step: Step) {
+        let revokes = self.revokes(step);
         let wishes = &mut self.wishes;
         match step {
             Step::EditPool(team) => wishes.teams[team].edited ^= true,
@@ -144,11 +151,29 @@ impl Walk<'_> {
                 self.trial.s.apply(app).await;
             }
             Step::Approve(choice) => drop(self.approve(choice).await),
+            Step::EditAndApprove(team) => self.edit_and_approve(team).await,
             Step::PublishAmi => self.publish_ami().await,
             Step::Crash => self.trial.crash().await,
             Step::Settle => drop(self.settle().await),
         }
         self.apply().await;
+        if revokes && !self.trial.may_go.is_empty() {
+            self.trial.settle().await;
+            let staying = self.trial.s.list("nodeclaim", "").await.into_iter().filter(|claim| !is_going(claim));
+            let spared = staying.filter(|claim| self.trial.may_go.remove(text(&claim["metadata"]["uid"]))).count();
+            println!("the approval no longer covers {spared} nodes");
+        }
+    }
+
+    fn revokes(&self, step: Step) -> bool {
+        let is_approved = |team| self.wishes.pool_name(team) == self.approved;
+        match step {
+            Step::Withdraw => true,
+            Step::EditPool(team) => is_approved(team),
+            Step::EditClass => (0..TEAMS.len()).any(is_approved),
+            Step::Rename(team) => self.approved.starts_with(TEAMS[team]),
+            _ => false,
+        }
     }
 
     /// Returns once the operator has begun on it, or else most steps would reach it as one.
@@ -193,20 +218,35 @@ impl Walk<'_> {
         let Some(pool) = waiting.nth(choice) else {
             return false;
         };
-        let (pool, id) = (text(&pool["name"]), text(&pool["rollout"]["id"]));
+        self.give_approval(text(&pool["name"]), text(&pool["rollout"]["id"])).await;
+        true
+    }
+
+    async fn edit_and_approve(&mut self, team: usize) {
+        self.settle().await;
+        self.wishes.teams[team].edited ^= true;
+        let (s, pool) = (&self.trial.s, self.wishes.pool_name(team));
+        let plan = s.kfs("plan -o json -f -").stdin(s.stack().manifest(self.wishes.spec()).to_string()).await.json();
+        let forecast = items(&plan["pools"]).iter().find(|forecast| forecast["name"] == pool);
+        if let Some(id) = forecast.and_then(|forecast| forecast["rollouts"][0]["id"].as_str()) {
+            self.give_approval(&pool, id).await;
+        }
+    }
+
+    /// Returns as soon as the rollout has begun.
+    async fn give_approval(&mut self, pool: &str, id: &str) {
         let is_new = self.wishes.ever_approved.insert(id.into());
         assert!(is_new, "{id} was used before, and is offered again");
         self.wishes.approvals.insert(id.into());
-        self.trial.may_go = self.trial.s.claims(pool).await;
+        (self.trial.may_go, self.approved) = (self.trial.s.claims(pool).await, pool.into());
+        let approvals_used = async |s: &Scenario| {
+            let live = s.find("nodepool", pool).await?;
+            let record = text(&live["metadata"]["annotations"]["karpenterfargate.dev/rollout"]);
+            serde_json::from_str::<Value>(record).ok()?["counter"].as_u64()
+        };
+        let before = approvals_used(&self.trial.s).await;
         self.apply().await;
-        self.trial
-            .until("the rollout has begun", async |s| {
-                let status = s.stack().status().await;
-                let rollout = rollout_in(&status, pool);
-                rollout["id"] != id || rollout["state"] != "Pending"
-            })
-            .await;
-        true
+        self.trial.until("the rollout has begun", async |s| approvals_used(s).await != before).await;
     }
 
     /// Drift that arrives during an approved rollout is outside the promise, so those are ended first.

@@ -90,7 +90,8 @@ impl Trial {
             }
             // As a kubelet would. A replica that could not renew its lease is right to exit.
             if self.leader.pid().is_none() {
-                assert!(!self.leader.log().contains("panicked"));
+                let log = self.leader.log();
+                assert!(log.lines().last().is_some_and(|line| line.contains("LeaseLost")), "the operator has exited");
                 self.leader.start().await;
             }
         }
@@ -148,21 +149,23 @@ impl Trial {
         }
     }
 
-    /// Its successor has settled, so any write from here on would be the old leader's.
+    /// Its successor is frozen meanwhile, so that any write is the old leader's.
     async fn wake_frozen(&mut self) {
         let Some(old) = self.frozen.take() else {
             return;
         };
-        let (audit, aws) = (self.s.audit.mark(), self.s.aws.mark());
+        self.leader.freeze();
+        self.until("the API server answers", async |s| s.find("namespace", "default").await).await;
+        let (audit, aws, woken) = (self.s.audit.mark(), self.s.aws.mark(), jiff::Timestamp::now());
         old.resume();
         self.until("the old leader exits", async |_| old.pid().is_none()).await;
         assert!(old.log().contains("LeaseLost"), "{}", old.log());
         let mut writes = self.s.audit.writes_since(audit, old.user()).unwrap();
-        // The successor may have a wiped status to restore.
-        writes.retain(|write| !["karpenterfargatestacks/status", "events"].contains(&&*write.resource));
+        writes.retain(|write| write.received > woken);
         assert_eq!(writes, []);
         let writes = self.s.aws.product_writes_since(aws);
         assert!(writes.is_empty(), "{writes:#?}");
+        self.leader.resume();
     }
 
     async fn check_safety(&mut self) {
@@ -189,15 +192,16 @@ pub async fn claims_at_rest(s: &Scenario) -> Option<Vec<Value>> {
     let is_staying = |object: &Value| object["metadata"]["deletionTimestamp"].is_null();
     let runs = |pod: &Value| is_staying(pod) && condition(pod, "Ready")["status"] == "True";
     let is_whole = |deployment: &Value| deployment["status"]["readyReplicas"] == deployment["spec"]["replicas"];
-    let rests = |claim: &Value| {
-        is_staying(claim)
-            && condition(claim, "Initialized")["status"] == "True"
-            && condition(claim, "DisruptionReason").is_null()
-    };
+    let rests = |claim: &Value| !is_going(claim) && condition(claim, "Initialized")["status"] == "True";
     let apps_run = s.list("deployment", "").await.iter().all(is_whole) && s.list("pod", "").await.iter().all(runs);
     Some(s.list("nodeclaim", "").await).filter(|claims| apps_run && claims.iter().all(rests))
 }
 
 pub fn is_drifted(claim: &Value) -> bool {
     condition(claim, "Drifted")["status"] == "True"
+}
+
+/// Karpenter has picked the claim, and would not call that off.
+pub fn is_going(claim: &Value) -> bool {
+    !claim["metadata"]["deletionTimestamp"].is_null() || !condition(claim, "DisruptionReason").is_null()
 }
