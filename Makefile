@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 SANDBOX := $(TARGET)/debug/kfs-sandbox
 NODE_TOOL := PATH="$$PATH:.tools/conda/bin" NODE_PATH=.tools/npm/node_modules .tools/npm/node_modules/.bin
 
-.PHONY: help build crd tools test-tools test test-real test-terraform scenario soak bench lint demo sandbox-up sandbox-down need-cargo
+.PHONY: help build crd tools test-tools test-build test test-real test-terraform scenario soak bench lint demo sandbox-up sandbox-down need-cargo
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-14s %s\n", $$1, $$2 }'
@@ -23,29 +23,30 @@ tools: ## Install what the sandbox runs into .tools
 test-tools: tools ## Install the IAM policy evaluator too
 	@scripts/install-tools.sh node npm iam-simulate
 
-test: test-tools need-cargo ## Run every test
+# Binaries and tests together, so that both have the same features and nothing compiles twice.
+test-build: test-tools need-cargo
 	cargo build --locked --bins --tests
+
+test: test-build ## Run the tests that CI runs
 	cargo test --locked --no-fail-fast -- --test-threads $(THREADS)
 
-test-terraform: test-tools build ## Apply bootstrap's Terraform to the sandbox with OpenTofu (a 315 MB download)
+test-terraform: test-build ## Apply bootstrap's Terraform to the sandbox with OpenTofu (a 315 MB download)
 	@scripts/install-tools.sh tofu
 	cargo test --locked --test terraform
 
-scenario: test-tools need-cargo ## Run the scenarios whose name contains NAME
-	cargo build --locked --bins --test scenarios
+scenario: test-build ## Run the scenarios whose name contains NAME
 	cargo test --locked --test scenarios -- --test-threads $(THREADS) $(NAME)
 
 # Karpenter listens on every interface, so it runs where loopback is the only one.
-test-real: test-tools build ## Run the operator beside the Karpenter controller that KFS_KARPENTER_BIN names
+test-real: test-build ## Run the operator beside the Karpenter controller that KFS_KARPENTER_BIN names
 	@test -x "$(KFS_KARPENTER_BIN)" || { echo "Set KFS_KARPENTER_BIN to a Karpenter controller binary." >&2; exit 1; }
-	cargo test --locked --test scenarios --no-run
 	KFS_KARPENTER_BIN="$(abspath $(KFS_KARPENTER_BIN))" unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh \
 		cargo test --locked --offline --test scenarios -- --test-threads 1 --nocapture real_karpenter::$(NAME)
 
-soak: test-tools build ## Run the fault scenarios in full: a crash at every write, more hangs, more seeds
+soak: test-build ## Run the fault scenarios in full: a crash at every write, more hangs, more seeds
 	KFS_SOAK=1 cargo test --locked --test scenarios -- --test-threads 1 --nocapture --skip ::faults:: faults::$(NAME)
 
-bench: test-tools build ## Measure a release build against its targets; ROWS picks some, as in ROWS="apply plan"
+bench: test-build ## Measure a release build against its targets; ROWS picks some, as in ROWS="apply plan"
 	@scripts/install-tools.sh tofu
 	cargo build --locked --release --bin kfs
 	KFS_BIN=$(TARGET)/release/kfs $(SANDBOX) bench $(ROWS)
