@@ -7,9 +7,11 @@ use super::goal::Goal;
 use super::install::setting;
 use super::pass::Pass;
 use super::{Stage, node_roles, workloads};
+use crate::api::StackSpec;
 use crate::aws::{managed_policy, oidc_provider, role, spot_role};
 use crate::desired::karpenter::QUEUE_VARIABLE;
-use crate::desired::roles::{self, AUDIENCE, Role};
+use crate::desired::names::Names;
+use crate::desired::roles::{self, AUDIENCE, Role, RoleRefs};
 use crate::desired::{bootstrap, controller_policy};
 use crate::plan::{Problem, Result};
 
@@ -35,7 +37,7 @@ pub async fn run(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Outcome {
     let record = async {
         roles::check_account("spec.iam.nodeRoleArn", &roles.node, &goal.cluster)?;
         pass.remember(|ledger| {
-            ledger.roles.extend(owned_roles(pass, goal));
+            ledger.roles.extend(owned_roles(spec, roles, &goal.names));
             in_use.keys().for_each(|arn| ledger.node_roles.entry(arn.clone()).or_default().unused_since = None);
         })
         .await
@@ -74,11 +76,11 @@ pub async fn run(pass: Pass<'_>, goal: &Goal, fleet: &Fleet) -> Outcome {
 }
 
 /// The names of the roles that the spec has the stack own.
-pub fn owned_roles(pass: Pass, goal: &Goal) -> BTreeSet<String> {
-    let fixed = [&goal.roles.controller, &goal.roles.node, &goal.roles.pod_execution];
+pub fn owned_roles(spec: &StackSpec, roles: &RoleRefs, names: &Names) -> BTreeSet<String> {
+    let fixed = [&roles.controller, &roles.node, &roles.pod_execution];
     let fixed = fixed.into_iter().filter(|role| role.owned).map(|role| role.name().to_owned());
-    let workloads = pass.spec().fargate.workloads.iter().filter(|workload| workload.service_account.is_some());
-    fixed.chain(workloads.map(|workload| goal.names.workload_role(&workload.name))).collect()
+    let workloads = spec.fargate.workloads.iter().filter(|workload| workload.service_account.is_some());
+    fixed.chain(workloads.map(|workload| names.workload_role(&workload.name))).collect()
 }
 
 async fn controller(pass: Pass<'_>, goal: &Goal) -> bool {

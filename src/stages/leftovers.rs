@@ -26,7 +26,8 @@ pub async fn run(pass: Pass<'_>, goal: &Goal, fleet: &Fleet, iam: &iam::Outcome)
     let ledger = pass.ledger();
     let supplied = [&goal.roles.controller, &goal.roles.pod_execution].map(|role| role.name());
     let in_use: BTreeSet<&str> = ledger.node_roles.keys().map(|arn| name_in(arn)).chain(supplied).collect();
-    for name in ledger.roles.difference(&iam::owned_roles(pass, goal)).filter(|name| !in_use.contains(name.as_str())) {
+    let owned = iam::owned_roles(spec, &goal.roles, &goal.names);
+    for name in ledger.roles.difference(&owned).filter(|name| !in_use.contains(name.as_str())) {
         remove_role(pass, cluster, name).await?;
     }
     Ok(())

@@ -8,15 +8,16 @@ use crate::aws::{
 };
 use crate::cluster::ledger::Ledger;
 use crate::cluster::{aws_auth, stored_release};
+use crate::desired::facts::Cluster;
 use crate::desired::kinds::NAMESPACE;
 use crate::desired::names::Names;
 use crate::desired::roles::RoleRefs;
 use crate::desired::versions::NEWEST;
 use crate::desired::{guard, interruption, workloads};
-use crate::stages::{Env, core_dns, goal, releases};
+use crate::stages::{Env, core_dns, goal, iam, releases};
 
 pub async fn run(env: &Env, spec: &StackSpec) {
-    futures::join!(from_aws(&env.aws, spec), from_the_cluster(env, spec));
+    futures::join!(by_name(&env.aws, spec), through_eks(&env.aws, spec), from_the_cluster(env, spec));
 }
 
 async fn from_the_cluster(env: &Env, spec: &StackSpec) -> Option<()> {
@@ -31,31 +32,34 @@ async fn from_the_cluster(env: &Env, spec: &StackSpec) -> Option<()> {
     Some(())
 }
 
-async fn from_aws(aws: &Aws, spec: &StackSpec) {
-    let Ok(Some(cluster)) = aws::cluster::observe(aws, &spec.cluster_name).await else { return };
+/// Names rest only on the cluster's name and region, so these need not wait for its description.
+async fn by_name(aws: &Aws, spec: &StackSpec) {
+    let cluster = Cluster { name: spec.cluster_name.clone(), region: aws.region.clone(), ..Cluster::default() };
     let (names, roles) = (Names::of(&cluster), RoleRefs::of(&spec.iam, &cluster));
-    let fixed = [&roles.controller, &roles.node, &roles.pod_execution].into_iter().filter(|role| role.owned);
-    let workloads = spec.fargate.workloads.iter().filter(|workload| workload.service_account.is_some());
-    let owned: Vec<String> = fixed
-        .map(|role| role.name().into())
-        .chain(workloads.map(|workload| names.workload_role(&workload.name)))
-        .collect();
-    let joining =
-        [&roles.node, &roles.pod_execution].into_iter().filter(|_| cluster.authentication.has_access_entries());
+    let owned = iam::owned_roles(spec, &roles, &names);
     let own_queue = interruption::queue(&spec.interruption, &cluster).filter(|queue| queue.owned);
     let rules: Vec<_> = own_queue.iter().flat_map(|queue| interruption::rules(&cluster, NEWEST, &queue.arn)).collect();
-    let (provider, prefix) = (cluster.oidc_provider_arn(), names.prefix());
-    let manages_dns = spec.core_dns.placement != Placement::Unmanaged;
+    let (prefix, manages_dns) = (names.prefix(), spec.core_dns.placement != Placement::Unmanaged);
+
+    let _ = futures::join!(
+        join_all(owned.iter().map(|name| role::observe(aws, name))),
+        join_all(own_queue.iter().map(|queue| queue::observe(aws, &queue.name))),
+        join_all(rules.iter().map(|rule| rule::observe(aws, &rule.name))),
+        fargate_profile::observe(aws, &cluster.name, &prefix),
+        OptionFuture::from(roles.any_owned().then(|| spot_role::exists(aws))),
+        OptionFuture::from(manages_dns.then(|| addon::observe(aws, &cluster.name, core_dns::ADDON))),
+    );
+}
+
+async fn through_eks(aws: &Aws, spec: &StackSpec) {
+    let Ok(Some(cluster)) = aws::cluster::observe(aws, &spec.cluster_name).await else { return };
+    let (roles, provider) = (RoleRefs::of(&spec.iam, &cluster), cluster.oidc_provider_arn());
+    let joining =
+        [&roles.node, &roles.pod_execution].into_iter().filter(|_| cluster.authentication.has_access_entries());
 
     let _ = futures::join!(
         network::observe(aws, &cluster.vpc_id),
-        fargate_profile::observe(aws, &cluster.name, &prefix),
-        join_all(owned.iter().map(|name| role::observe(aws, name))),
         join_all(joining.map(|role| access_entry::observe(aws, &cluster.name, &role.arn))),
-        join_all(own_queue.iter().map(|queue| queue::observe(aws, &queue.name))),
-        join_all(rules.iter().map(|rule| rule::observe(aws, &rule.name))),
         OptionFuture::from(roles.controller.owned.then(|| oidc_provider::observe(aws, &provider))),
-        OptionFuture::from(roles.any_owned().then(|| spot_role::exists(aws))),
-        OptionFuture::from(manages_dns.then(|| addon::observe(aws, &cluster.name, core_dns::ADDON))),
     );
 }
