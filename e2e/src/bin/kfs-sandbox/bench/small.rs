@@ -61,7 +61,7 @@ async fn apply_to_ready(s: &Scenario) -> Result<f64> {
 async fn plans(s: &Scenario, peer: &Peer<'_>) -> Result<Measurement> {
     s.write_file("stack.json", s.stack().manifest(json!({})).to_string());
     let (mut ours, mut theirs, mut calls) = (Vec::new(), Vec::new(), 0);
-    for _ in 0..3 {
+    for _ in 0..7 {
         let started = Instant::now();
         s.kfs("plan -f stack.json").ok().await;
         ours.push(started.elapsed().as_secs_f64());
