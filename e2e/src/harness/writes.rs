@@ -13,13 +13,14 @@ use kube::Client;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use super::{Must, Scenario};
+use super::{Must, Operator, Scenario};
 use crate::aws::HeldWrite;
 use crate::control_plane::ADMIN;
 
 /// The operator's writes to AWS and to Kubernetes, in the order in which they take effect.
 pub struct Writes {
     held: mpsc::UnboundedReceiver<Write>,
+    proxy_url: String,
     _tasks: JoinSet<()>,
 }
 
@@ -79,12 +80,18 @@ impl Scenario {
             }
         });
 
-        let operator = self.operator();
+        let writes = Writes { held, proxy_url: url, _tasks: tasks };
+        self.hold_writes_of(&self.operator(), &writes).await;
+        writes
+    }
+
+    /// Restarts a replica behind the same proxy. One that was started later would otherwise go around it.
+    pub async fn hold_writes_of(&self, operator: &Operator, writes: &Writes) {
+        let access = &self.control_plane.access;
         let path = access.kubeconfig(operator.user());
         let kubeconfig = std::fs::read_to_string(&path).must("read the operator's kubeconfig");
-        std::fs::write(path, kubeconfig.replace(&access.url, &url)).must("write a kubeconfig");
+        std::fs::write(path, kubeconfig.replace(&access.url, &writes.proxy_url)).must("write a kubeconfig");
         operator.start().await;
-        Writes { held, _tasks: tasks }
     }
 }
 

@@ -97,6 +97,7 @@ async fn a_lost_api_server_status_or_lease_changes_nothing() {
     for blow in [Blow::RestartApiServer, Blow::Freeze, Blow::WipeStatus] {
         assert!(trial.dealt(blow) > 0, "{blow:?} never happened");
     }
+    assert_eq!(trial.dealt(Blow::RestartApiServer), if is_soak() { 2 } else { 1 });
 }
 
 #[tokio::test]

@@ -144,6 +144,7 @@ impl Trial {
             Blow::Freeze => {
                 self.leader.freeze();
                 let successor = self.s.start_replica(&Install::default()).await;
+                self.s.hold_writes_of(&successor, &self.writes).await;
                 self.frozen = Some(std::mem::replace(&mut self.leader, successor));
             }
         }
