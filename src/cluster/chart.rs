@@ -93,7 +93,8 @@ fn reference(source: &str, version: Version) -> Option<Reference> {
         name.starts_with(|c: char| c.is_ascii_alphanumeric())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
     };
-    let is_sound = is_name(registry, ".:-") && repository.split('/').all(|part| is_name(part, "._-"));
+    let is_part = |part: &str| is_name(part, "._-") && !part.contains(char::is_uppercase);
+    let is_sound = is_name(registry, ".:-") && repository.split('/').all(is_part);
     is_sound.then(|| Reference::with_tag(registry.into(), repository.into(), version.to_string()))
 }
 
@@ -162,6 +163,7 @@ mod tests {
             "oci://host",
             "oci:///a",
             "oci://h/a:1",
+            "oci://h/A",
             "oci://h/a/../b",
             "oci://h/a//b",
             "oci://u@h/a",
