@@ -29,11 +29,10 @@ pub async fn diff(pass: Pass<'_>, goal: &Goal, release: &Release) -> Result<Crds
     let basis = |versions: &[Option<String>]| {
         format!("{:?}", (versions, release.version, &release.source, pass.owner(), goal.cluster.auto_mode))
     };
-    let settled = lock(&pass.env().settled_crds).take();
+    let settled = lock(&pass.env().settled_crds).clone();
     if let Some(settled) = settled {
         let versions = release.crd_keys().map(async |key| pass.kube().resource_version(&key).await);
         if basis(&try_join_all(versions).await?) == settled {
-            *lock(&pass.env().settled_crds) = Some(settled);
             return Ok(Crds { steps: Vec::new(), established: true });
         }
     }

@@ -196,7 +196,7 @@ impl Walk<'_> {
         for _ in 0..50 {
             let before = self.trial.until("the nodes rest", claims_at_rest).await;
             let status = self.trial.settle().await;
-            let mut pools = status["nodePools"].as_array().into_iter().flatten();
+            let mut pools = items(&status["nodePools"]).iter();
             let is_rolling = pools.any(|pool| {
                 let rollout = &pool["rollout"];
                 rollout["state"] != "Pending" && rollout["nodes"].as_u64() > Some(0)
@@ -213,7 +213,7 @@ impl Walk<'_> {
     /// Returns whether any rollout was waiting.
     async fn approve(&mut self, choice: usize) -> bool {
         let status = self.settle().await;
-        let pools = status["nodePools"].as_array().into_iter().flatten();
+        let pools = items(&status["nodePools"]).iter();
         let mut waiting = pools.filter(|pool| pool["rollout"]["state"] == "Pending").cycle();
         let Some(pool) = waiting.nth(choice) else {
             return false;
@@ -252,7 +252,7 @@ impl Walk<'_> {
     /// Drift that arrives during an approved rollout is outside the promise, so those are ended first.
     async fn publish_ami(&mut self) {
         let status = self.settle().await;
-        for pool in status["nodePools"].as_array().into_iter().flatten() {
+        for pool in items(&status["nodePools"]) {
             if pool["rollout"]["state"] != "Pending" {
                 self.wishes.approvals.remove(text(&pool["rollout"]["id"]));
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kfs_e2e::harness::{Scenario, name, text};
+use kfs_e2e::harness::{Scenario, items, name, text};
 use kfs_e2e::{audit, aws};
 use serde_json::{Value, json};
 
@@ -116,7 +116,7 @@ async fn status(s: &Scenario) -> Value {
         return Value::Null;
     };
     let mut status = stack["status"].to_string();
-    for pool in stack["status"]["nodePools"].as_array().into_iter().flatten() {
+    for pool in items(&stack["status"]["nodePools"]) {
         if let Some(id) = pool["rollout"]["id"].as_str() {
             status = status.replace(id, "ID");
         }

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use kfs_e2e::harness::{Scenario, text};
+use kfs_e2e::harness::{Scenario, items, text};
 use kfs_e2e::{environment, tools};
 use serde_json::{Value, json};
 
@@ -99,7 +99,7 @@ fn resources(account: &Value) -> Value {
             all["aws_iam_role_policy"][format!("{name}-{policy}")] =
                 json!({"role": reference, "name": policy, "policy": document(content)});
         }
-        let attached = role["attachedPolicies"].as_array().into_iter().flatten();
+        let attached = items(&role["attachedPolicies"]).iter();
         for (index, arn) in attached.enumerate() {
             all["aws_iam_role_policy_attachment"][format!("{name}-{index}")] =
                 json!({"role": reference, "policy_arn": arn});
