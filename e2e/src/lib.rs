@@ -5,6 +5,7 @@
 pub mod audit;
 pub mod aws;
 mod cache;
+mod catalog;
 pub mod control_plane;
 pub mod environment;
 pub mod fargate;
@@ -13,6 +14,7 @@ pub mod harness;
 mod json;
 pub mod karpenter;
 pub mod kubelet;
+mod labels;
 mod moto;
 mod node;
 pub mod permissions;
@@ -22,6 +24,7 @@ mod port;
 mod process;
 pub mod real_karpenter;
 pub mod registry;
+mod resources;
 mod sandbox;
 pub mod tools;
 

@@ -12,7 +12,7 @@ use crate::aws::STS_AUDIENCE;
 use crate::control_plane::Access;
 use crate::environment::Variables;
 use crate::json::{items, text};
-use crate::karpenter::quantity;
+use crate::resources::quantity;
 
 /// The first container's variables, with the values that a kubelet would give them.
 pub fn variables(pod: &Value) -> Result<Variables> {

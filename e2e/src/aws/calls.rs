@@ -10,9 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
+use super::Fault;
+use super::lock::lock;
+use super::principals::is_product;
 use super::reply::Reply;
 use super::request::Request;
-use super::{Fault, STAND_IN, TEST, lock};
 
 /// One line of `aws-calls.jsonl`.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -73,10 +75,6 @@ impl Call {
     pub fn is_by_product(&self) -> bool {
         is_product(&self.principal)
     }
-}
-
-pub fn is_product(principal: &str) -> bool {
-    ![TEST, STAND_IN].contains(&principal)
 }
 
 /// A place in the log.

@@ -5,7 +5,10 @@ use aws_sdk_eventbridge::types::PutEventsRequestEntry;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::{ACCOUNT, AuthMode, Aws, Call, Delays, Faults, HeldWrite, Mark, Options, ecr, eks, snapshot};
+use super::cluster::Cluster;
+use super::eks::{self, FargateProfile};
+use super::state::Login;
+use super::{ACCOUNT, AuthMode, Aws, Call, Delays, Faults, HeldWrite, Mark, Options, STS_AUDIENCE, snapshot, sts};
 
 impl Aws {
     /// Applies to operations under way too: a long delay holds a state until the test shortens it.
@@ -55,14 +58,40 @@ impl Aws {
         let options = Options { cluster_name: name.into(), ..self.options().clone() };
         let ca = rcgen::generate_simple_self_signed(["kubernetes".to_owned()])?;
         let endpoint = "https://other-cluster.invalid";
-        let cluster = eks::Cluster::new(&options, self.network(), endpoint, &ca.cert.pem(), None);
+        let cluster = Cluster::new(&options, self.network(), endpoint, &ca.cert.pem(), None);
         self.state().other_clusters.push(cluster);
         Ok(())
     }
 
     /// What ECR's `GetAuthorizationToken` answers. The user name is `AWS`.
     pub fn set_ecr_login(&self, proxy_endpoint: &str, password: &str) {
-        self.state().ecr = ecr::Login { proxy_endpoint: proxy_endpoint.into(), password: password.into() };
+        self.state().ecr = Login { proxy_endpoint: proxy_endpoint.into(), password: password.into() };
+    }
+
+    /// The profiles that take new pods (those `ACTIVE`), in the order in which they win a pod.
+    pub fn fargate_profiles(&self) -> Vec<FargateProfile> {
+        self.0.home.active_profiles()
+    }
+
+    /// The control plane's version as EKS reports it, such as `1.34`.
+    pub fn kubernetes_version(&self) -> String {
+        self.0.home.state().version.clone()
+    }
+
+    /// Whether EC2 nodes with this role (ARN or name) can join the cluster.
+    pub async fn is_node_role_authorized(&self, role: &str) -> Result<bool> {
+        Ok(eks::is_authorized(self, role, eks::NodeKind::Ec2).await?)
+    }
+
+    /// Whether Fargate can launch pods with this execution role (ARN or name).
+    pub async fn is_fargate_role_authorized(&self, role: &str) -> Result<bool> {
+        Ok(eks::is_authorized(self, role, eks::NodeKind::Fargate).await?)
+    }
+
+    /// Whether STS would hand this role to the service account.
+    pub async fn can_assume_role(&self, role_arn: &str, namespace: &str, service_account: &str) -> bool {
+        let subject = format!("system:serviceaccount:{namespace}:{service_account}");
+        sts::admit(self, role_arn, &subject, &[STS_AUDIENCE]).await.is_ok()
     }
 
     /// Denies an action, such as `iam:CreateRole` or `iam:*`, to all but the tests and stand-ins.

@@ -8,17 +8,6 @@ use super::reply::Reply;
 
 const LIFETIME_SECONDS: i64 = 12 * 60 * 60;
 
-pub struct Login {
-    pub proxy_endpoint: String,
-    pub password: String,
-}
-
-impl Default for Login {
-    fn default() -> Self {
-        Self { proxy_endpoint: "https://registry.invalid".into(), password: "sandbox".into() }
-    }
-}
-
 pub fn authorization_token(aws: &Aws) -> Reply {
     let login = &aws.state().ecr;
     Reply::json(&json!({"authorizationData": [{

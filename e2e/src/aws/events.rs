@@ -2,12 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::calls::is_product;
 use super::moto::{Moto, found};
 use super::policy::{self, Attempt};
+use super::principals::is_product;
+use super::random::uuid;
 use super::reply::{Error, Reply, Result};
 use super::request::{Request, is_name, items};
-use super::{ACCOUNT, Aws, sqs, uuid};
+use super::{ACCOUNT, Aws, sqs};
 
 const TARGETS_PER_RULE: usize = 5;
 

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::calls::is_product;
 use super::paging;
+use super::principals::is_product;
 use super::reply::{Error, Reply, Result};
 use super::request::Request;
 

@@ -1,58 +1,17 @@
 //! IAM: moto's, with the calls that it lacks.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::moto::{Moto, found};
+use super::moto::Moto;
 use super::reply::{Error, Reply, Result};
 use super::request::Request;
 use super::xml::Element;
-use super::{Aws, STS_AUDIENCE, iam_rules, managed_policies, policy};
+use super::{Aws, STS_AUDIENCE, iam_rules, managed_policies};
 
 pub const SERVICE_ROLE_PATH: &str = "/aws-service-role/";
-
-#[derive(Default)]
-pub struct Memory {
-    /// When each role was made, by its name in lower case.
-    created: BTreeMap<String, Instant>,
-}
-
-impl Memory {
-    /// Unlike moto, IAM ignores case.
-    pub fn has_role(&self, name: &str) -> bool {
-        self.created.contains_key(&name.to_lowercase())
-    }
-}
-
-pub struct Role {
-    pub id: String,
-    pub arn: String,
-    pub trust: Value,
-    /// Whether other services know of it yet.
-    pub propagated: bool,
-}
-
-/// The role with this name, or with the name that this ARN ends in.
-pub async fn role(aws: &Aws, name_or_arn: &str) -> Result<Option<Role>> {
-    let name = name_or_arn.rsplit('/').next().unwrap_or_default();
-    let answer = found(aws.moto().query("iam", "GetRole", &[("RoleName", name)]).await)?;
-    let state = aws.state();
-    let created = state.iam.created.get(&name.to_lowercase());
-    Ok(answer.map(|role| Role {
-        id: role.text("RoleId").into(),
-        arn: role.text("Arn").into(),
-        trust: policy::decode(role.text("AssumeRolePolicyDocument")),
-        propagated: created.is_none_or(|at| at.elapsed() >= state.delays.iam_propagation),
-    }))
-}
-
-/// The role with exactly this ARN, as other services see it.
-pub async fn visible_role(aws: &Aws, arn: &str) -> Result<Option<Role>> {
-    Ok(role(aws, arn).await?.filter(|role| role.propagated && role.arn == arn))
-}
 
 pub async fn create_oidc_provider(moto: &Moto, issuer: &str) -> Result<()> {
     let provider = [("Url", issuer), ("ClientIDList.member.1", STS_AUDIENCE)];
@@ -77,8 +36,8 @@ pub async fn handle(aws: &Aws, mut request: Request) -> Result<Reply> {
     let role_name = request.text("RoleName").to_lowercase();
     match request.action.as_str() {
         _ if !reply.is_success() => {}
-        "CreateRole" => drop(aws.state().iam.created.insert(role_name, Instant::now())),
-        "DeleteRole" => drop(aws.state().iam.created.remove(&role_name)),
+        "CreateRole" => drop(aws.state().roles_created.insert(role_name, Instant::now())),
+        "DeleteRole" => drop(aws.state().roles_created.remove(&role_name)),
         "ListPolicies" => managed_policies::omit_from_list(&mut reply),
         "GetPolicyVersion" => encode_document(&mut reply),
         "ListInstanceProfiles" => omit_tags(&mut reply),
@@ -113,21 +72,6 @@ pub async fn instance_profile(moto: &Moto, name: &str) -> Result<Element> {
     let mut profile = answer.find("InstanceProfile").cloned().unwrap_or_default();
     profile.children.retain(|field| field.name != "Roles");
     Ok(profile)
-}
-
-/// Every item of one of IAM's lists.
-pub async fn list(moto: &Moto, action: &str, field: &str) -> Result<Vec<Element>> {
-    Ok(moto.query("iam", action, &[("MaxItems", "1000")]).await?.list(field).into())
-}
-
-pub async fn inline_policies(moto: &Moto, role: &str) -> Result<BTreeMap<String, Value>> {
-    let role = ("RoleName", role);
-    let mut policies = BTreeMap::new();
-    for name in moto.query("iam", "ListRolePolicies", &[role]).await?.texts("member") {
-        let answer = moto.query("iam", "GetRolePolicy", &[role, ("PolicyName", name)]).await?;
-        policies.insert(name.into(), policy::decode(answer.text("PolicyDocument")));
-    }
-    Ok(policies)
 }
 
 pub async fn create_service_linked_role(aws: &Aws, service: &str) -> Result<Reply> {

@@ -6,7 +6,7 @@ use super::managed_policies::HIDDEN_PATH;
 use super::moto::{Moto, found};
 use super::reply::{Error, Result};
 use super::request::{Request, is_name, is_tag, items};
-use super::{Aws, iam};
+use super::{Aws, iam_lookups};
 
 const TRUST_POLICY_SIZE: usize = 2048;
 const MANAGED_POLICY_SIZE: usize = 6144;
@@ -90,13 +90,13 @@ async fn check_against_account(aws: &Aws, request: &Request) -> Result<()> {
     let name = request.text("RoleName");
     let role = ("RoleName", name);
     match request.action.as_str() {
-        "CreateRole" if aws.state().iam.has_role(name) => {
+        "CreateRole" if aws.state().roles_created.contains_key(&name.to_lowercase()) => {
             let message = format!("Role with name {name} already exists.");
             return Err(Error::new(409, "EntityAlreadyExists", message));
         }
         "CreatePolicy" => check_policy_name(moto, request.text("PolicyName")).await?,
         "DeletePolicy" => check_not_a_boundary(moto, request.text("PolicyArn")).await?,
-        "ListInstanceProfilesForRole" if iam::role(aws, name).await?.is_none() => {
+        "ListInstanceProfilesForRole" if iam_lookups::role(aws, name).await?.is_none() => {
             let message = format!("The role with name {name} cannot be found.");
             return Err(Error::new(404, "NoSuchEntity", message));
         }
@@ -109,7 +109,7 @@ async fn check_against_account(aws: &Aws, request: &Request) -> Result<()> {
         }
         "PutRolePolicy" => {
             let mut total = size(request.text("PolicyDocument"));
-            for (other, document) in found(iam::inline_policies(moto, name).await)?.unwrap_or_default() {
+            for (other, document) in found(iam_lookups::inline_policies(moto, name).await)?.unwrap_or_default() {
                 if other != request.text("PolicyName") {
                     total += size(&document.to_string());
                 }
@@ -127,7 +127,7 @@ async fn check_against_account(aws: &Aws, request: &Request) -> Result<()> {
 
 /// A name is taken under every path, and in every case.
 async fn check_policy_name(moto: &Moto, name: &str) -> Result<()> {
-    let policies = iam::list(moto, "ListPolicies", "Policies").await?;
+    let policies = iam_lookups::list(moto, "ListPolicies", "Policies").await?;
     let mut customers = policies.iter().filter(|policy| !policy.text("Path").starts_with(HIDDEN_PATH));
     if customers.any(|policy| policy.text("PolicyName").eq_ignore_ascii_case(name)) {
         let message = format!("A policy called {name} already exists. Duplicate names are not allowed.");
@@ -137,7 +137,7 @@ async fn check_policy_name(moto: &Moto, name: &str) -> Result<()> {
 }
 
 async fn check_not_a_boundary(moto: &Moto, policy_arn: &str) -> Result<()> {
-    for listed in iam::list(moto, "ListRoles", "Roles").await? {
+    for listed in iam_lookups::list(moto, "ListRoles", "Roles").await? {
         let role = [("RoleName", listed.text("RoleName"))];
         let role = found(moto.query("iam", "GetRole", &role).await)?;
         if role.is_some_and(|role| role.text("PermissionsBoundaryArn") == policy_arn) {

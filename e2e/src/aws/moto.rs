@@ -6,6 +6,10 @@ use super::reply::{Error, Reply, Result};
 use super::request::Request;
 use super::xml::Element;
 
+/// moto's environment. Its catalogues are slow to load, and the front supplies the managed policies.
+pub const MOTO_ENV: [(&str, &str); 2] =
+    [("MOTO_IAM_LOAD_MANAGED_POLICIES", "false"), ("MOTO_EC2_LOAD_DEFAULT_AMIS", "false")];
+
 pub struct Moto {
     http: reqwest::Client,
     pub url: String,

@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::uuid;
+use super::random::uuid;
 use super::xml::Element;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use axum::http::request::Parts;
 use serde_json::{Map, Value};
 
-use super::eks;
+use super::eks_routes;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -41,7 +41,7 @@ impl Request {
             }
         }
         let action = if service == "eks" {
-            eks::route(head.method.as_str(), head.uri.path(), &mut params)
+            eks_routes::route(head.method.as_str(), head.uri.path(), &mut params)
         } else if speaks_xml(service) {
             params.remove("Version");
             let action = params.remove("Action").unwrap_or_default();

@@ -8,7 +8,7 @@ use super::moto::Moto;
 use super::reply::Result;
 use super::request::{items, strings};
 use super::xml::Element;
-use super::{Aws, events, iam, managed_policies, policy, sqs};
+use super::{Aws, events, iam, iam_lookups, managed_policies, policy, sqs};
 
 pub async fn take(aws: &Aws) -> Result<Value> {
     let moto = aws.moto();
@@ -51,7 +51,7 @@ fn tags(resource: &Element) -> Value {
 /// The ordinary roles, and the names of the service-linked ones.
 async fn roles(moto: &Moto) -> Result<(Value, Value)> {
     let (mut roles, mut linked) = (Map::new(), BTreeSet::new());
-    for listed in iam::list(moto, "ListRoles", "Roles").await? {
+    for listed in iam_lookups::list(moto, "ListRoles", "Roles").await? {
         let name = listed.text("RoleName");
         if listed.text("Path").starts_with(iam::SERVICE_ROLE_PATH) {
             linked.insert(name.to_owned());
@@ -62,7 +62,7 @@ async fn roles(moto: &Moto) -> Result<(Value, Value)> {
         let summary = json!({
             "path": role.text("Path"),
             "trust": policy::decode(role.text("AssumeRolePolicyDocument")),
-            "inlinePolicies": iam::inline_policies(moto, name).await?,
+            "inlinePolicies": iam_lookups::inline_policies(moto, name).await?,
             "attachedPolicies": attached.texts("PolicyArn"),
             "boundary": role.texts("PermissionsBoundaryArn").first(),
             "tags": tags(&role),
@@ -74,7 +74,7 @@ async fn roles(moto: &Moto) -> Result<(Value, Value)> {
 
 async fn policies(moto: &Moto) -> Result<Value> {
     let mut policies = Map::new();
-    for listed in iam::list(moto, "ListPolicies", "Policies").await? {
+    for listed in iam_lookups::list(moto, "ListPolicies", "Policies").await? {
         if listed.text("Path").starts_with(managed_policies::HIDDEN_PATH) {
             continue;
         }
@@ -93,7 +93,7 @@ async fn policies(moto: &Moto) -> Result<Value> {
 
 async fn instance_profiles(moto: &Moto) -> Result<Value> {
     let mut profiles = Map::new();
-    for listed in iam::list(moto, "ListInstanceProfiles", "InstanceProfiles").await? {
+    for listed in iam_lookups::list(moto, "ListInstanceProfiles", "InstanceProfiles").await? {
         let name = listed.text("InstanceProfileName");
         let tagged = iam::instance_profile(moto, name).await?;
         let summary = json!({"path": listed.text("Path"), "roles": listed.texts("RoleName"), "tags": tags(&tagged)});

@@ -1,6 +1,5 @@
 //! SQS: moto's, with real limits and the wait before a name can be used again.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
 use serde_json::{Value, json};
@@ -9,11 +8,6 @@ use super::Aws;
 use super::moto::{Moto, found};
 use super::reply::{Error, Reply, Result};
 use super::request::{Request, is_name, items};
-
-#[derive(Default)]
-pub struct Memory {
-    deleted: BTreeMap<String, Instant>,
-}
 
 pub async fn handle(aws: &Aws, mut request: Request) -> Result<Reply> {
     check_attributes(&request.params["Attributes"])?;
@@ -35,7 +29,7 @@ pub async fn handle(aws: &Aws, mut request: Request) -> Result<Reply> {
     let mut reply = aws.moto().forward(&request).await?;
     if request.action == "DeleteQueue" && reply.is_success() {
         let name = queue_name(request.text("QueueUrl"));
-        aws.state().sqs.deleted.insert(name.into(), Instant::now());
+        aws.state().queues_deleted.insert(name.into(), Instant::now());
     }
     // Queue URLs must lead back to the front.
     if request.action != "ReceiveMessage" {
@@ -60,7 +54,7 @@ fn check_name(aws: &Aws, name: &str) -> Result<()> {
         return Err(Error::new(400, "InvalidParameterValue", message));
     }
     let state = aws.state();
-    if state.sqs.deleted.get(name).is_some_and(|at| at.elapsed() < state.delays.queue_reuse) {
+    if state.queues_deleted.get(name).is_some_and(|at| at.elapsed() < state.delays.queue_reuse) {
         let message =
             "You must wait 60 seconds after deleting a queue before you can create another with the same name.";
         return Err(Error::new(400, "QueueDeletedRecently", message));

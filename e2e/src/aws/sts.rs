@@ -6,10 +6,12 @@ use serde_json::Value;
 
 use super::moto::found;
 use super::policy::Attempt;
+use super::principals::SECRET_KEY;
+use super::random::random_hex;
 use super::reply::{Error, Reply, Result};
 use super::request::{Request, strings};
 use super::xml::Element;
-use super::{ACCOUNT, Aws, SECRET_KEY, iam, random_hex};
+use super::{ACCOUNT, Aws, iam_lookups};
 
 pub async fn handle(aws: &Aws, request: &Request) -> Result<Reply> {
     match request.action.as_str() {
@@ -31,7 +33,7 @@ pub async fn admit(aws: &Aws, role_arn: &str, subject: &str, audiences: &[&str])
     let audience = client_ids.find(|id| audiences.contains(id));
     let audience = audience.ok_or_else(|| invalid_token("Incorrect token audience"))?;
 
-    let role = iam::visible_role(aws, role_arn).await?;
+    let role = iam_lookups::visible_role(aws, role_arn).await?;
     let issuer = aws.oidc_issuer().trim_start_matches("https://");
     let attempt = Attempt {
         principal: ("Federated", &provider_arn),

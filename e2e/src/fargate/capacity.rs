@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use serde_json::json;
 
-use crate::karpenter::quantity;
+use crate::resources::quantity;
 
 const GIB: f64 = (1u64 << 30) as f64;
 

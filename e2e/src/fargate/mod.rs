@@ -11,15 +11,12 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::task::JoinSet;
 
+pub use scheduler::SCHEDULER;
+
 use crate::aws::Aws;
 use crate::cache::Cache;
 use crate::control_plane::Access;
-
-pub const SCHEDULER: &str = "fargate-scheduler";
-/// On a pod: the profile that it asks for, and then the one that took it.
-pub const PROFILE_LABEL: &str = "eks.amazonaws.com/fargate-profile";
-/// A label and a taint of Fargate's nodes, and an annotation that keeps a pod off them.
-pub const COMPUTE_TYPE: &str = "eks.amazonaws.com/compute-type";
+pub use crate::labels::{COMPUTE_TYPE, PROFILE_LABEL};
 
 pub struct Fargate(Arc<scheduler::Scheduler>);
 

@@ -12,12 +12,14 @@ use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use super::{COMPUTE_TYPE, PROFILE_LABEL, SCHEDULER, capacity, restrictions};
+use super::{capacity, restrictions};
 use crate::aws::Aws;
 use crate::cache::{Cache, Outcome, visit};
+use crate::labels::{COMPUTE_TYPE, PROFILE_LABEL};
 use crate::node;
 
 /// On a node: the UID of the pod that it was made for.
+pub const SCHEDULER: &str = "fargate-scheduler";
 const POD_ANNOTATION: &str = "sandbox.karpenterfargate.dev/pod";
 /// AWS has no watch, so a pod that it blocks is looked at again after this long.
 const RECHECK: Duration = Duration::from_secs(1);

@@ -18,9 +18,10 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use wildmatch::WildMatch;
 
-use super::{COMPUTE_TYPE, PROFILE_LABEL, SCHEDULER};
+use super::scheduler::SCHEDULER;
 use crate::aws::{Aws, Selector};
 use crate::control_plane::Access;
+use crate::labels::{COMPUTE_TYPE, PROFILE_LABEL};
 
 const NAME: &str = "0500-amazon-eks-fargate-mutation.amazonaws.com";
 

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Must, Scenario};
+use super::Scenario;
+use super::must::Must;
 use crate::aws::STS_AUDIENCE;
 
 impl Scenario {

@@ -7,7 +7,8 @@ use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 
-use super::{Must, Scenario, wait};
+use super::must::Must;
+use super::{Scenario, wait};
 
 /// A command that runs when awaited.
 #[must_use = "a command runs only when awaited"]

@@ -7,7 +7,8 @@ use aws_sdk_eventbridge::types::Target;
 use aws_sdk_sqs::types::QueueAttributeName;
 use serde_json::{Value, json};
 
-use super::{Must, Scenario, condition, eventually};
+use super::must::Must;
+use super::{Scenario, condition, eventually};
 use crate::aws::{ACCOUNT, AuthMode};
 use crate::registry;
 

@@ -4,10 +4,11 @@ use std::sync::{Arc, PoisonError};
 
 use serde_json::{Value, json};
 
+use super::must::Must;
 use super::operator::Launch;
-use super::{Must, Operator, Run, Scenario, items, text};
+use super::{Operator, Run, Scenario, items, text};
 use crate::control_plane::LAPTOP;
-use crate::{pod, tools};
+use crate::{Options, pod, tools};
 
 const NAMESPACE: &str = "kfs-system";
 const DEPLOYMENT: &str = "kfs-system/kfs";
@@ -44,6 +45,17 @@ impl Install {
 }
 
 impl Scenario {
+    /// The default cluster with the operator running, and no stack.
+    pub async fn start() -> Self {
+        Self::start_with(Options::default(), Install::default()).await
+    }
+
+    pub async fn start_with(options: Options, install: Install) -> Self {
+        let scenario = Self::without_operator(options).await;
+        scenario.install(install).await;
+        scenario
+    }
+
     /// Installs the operator and starts its first replica.
     pub async fn install(&self, install: Install) -> Arc<Operator> {
         match install.mode {

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{Must, Scenario, condition, eventually, text};
+use super::must::Must;
+use super::{Scenario, condition, eventually, text};
 
 const SAMPLE_APP: &str = include_str!("../../../examples/app.yaml");
 

@@ -2,14 +2,12 @@
 //!
 //! A kind is given as its name or plural in any case, or as `kfs` or `crd`. A namespaced object is `namespace/name`.
 
-use std::collections::HashMap;
-
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams};
 use kube::{Api, Discovery};
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
 
-use super::{Must, Scenario, eventually, items, text};
+use super::must::Must;
+use super::{Scenario, eventually, items, text};
 
 /// Known without discovery, since scenarios ask for them before and after their CRDs exist.
 const CUSTOM_KINDS: [(&str, &str, &str); 4] = [
@@ -18,10 +16,6 @@ const CUSTOM_KINDS: [(&str, &str, &str); 4] = [
     ("karpenter.sh", "v1", "NodeClaim"),
     ("karpenter.k8s.aws", "v1", "EC2NodeClass"),
 ];
-
-/// Resources by their lower-case kind and plural.
-#[derive(Default)]
-pub(super) struct Kinds(Mutex<HashMap<String, ApiResource>>);
 
 impl Scenario {
     /// `None` also if the kind's CRD is not installed.
@@ -154,7 +148,7 @@ impl Scenario {
             "crd" => "customresourcedefinition".into(),
             _ => kind.to_lowercase(),
         };
-        let mut kinds = self.kinds.0.lock().await;
+        let mut kinds = self.kinds.lock().await;
         if !kinds.contains_key(&key) {
             let discovery = Discovery::new(self.client.clone()).run_aggregated().await.must("discover the API");
             // The core group sorts first, so its Event wins.

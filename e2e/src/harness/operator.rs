@@ -4,7 +4,8 @@ use std::process::ExitStatus;
 
 use nix::sys::signal::Signal;
 
-use super::{Must, eventually};
+use super::eventually;
+use super::must::Must;
 use crate::Sandbox;
 use crate::environment::Variables;
 use crate::port::Port;

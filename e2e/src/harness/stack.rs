@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Must, Scenario, condition, eventually, items, text};
+use super::must::Must;
+use super::{Scenario, condition, eventually, items, text};
 
 /// A stack by name. It need not exist.
 pub struct Stack<'a> {

@@ -13,7 +13,8 @@ use kube::Client;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
-use super::{Must, Operator, Scenario};
+use super::must::Must;
+use super::{Operator, Scenario};
 use crate::aws::HeldWrite;
 use crate::control_plane::ADMIN;
 

@@ -1,6 +1,5 @@
 //! A NodeClaim's way up: created, launched, registered, initialized.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -11,27 +10,16 @@ use serde_json::{Value, json};
 
 use super::cache::{is_deleting, label};
 use super::conditions::{self, Conditions};
-use super::controller::Pass;
 use super::leader::Leader;
-use super::resources::Resources;
+use super::memory::Instance;
+use super::pass::Pass;
 use super::scheduler::Launch;
 use super::writer::Writer;
-use super::{catalog, discovery, drift, hash, names};
+use super::{discovery, drift, hash, names};
 use crate::aws::Aws;
 use crate::json::text;
-use crate::node;
-
-/// What EC2 would know about a claim's instance. None is made in the sandbox's EC2.
-#[derive(Clone)]
-pub struct Instance {
-    pub id: String,
-    pub node_name: String,
-    pub capacity: Resources,
-    pub image: String,
-    pub subnet: String,
-    pub security_groups: BTreeSet<String>,
-    pub profile: String,
-}
+use crate::labels::ARCH;
+use crate::{catalog, node};
 
 impl Pass<'_> {
     /// Creates a claim for each launch, and returns their names.
@@ -43,7 +31,7 @@ impl Pass<'_> {
                 id: format!("i-0{:016x}", fastrand::u64(..)),
                 node_name: format!("ip-10-{}-{}-{}.ec2.internal", fastrand::u8(..), fastrand::u8(..), fastrand::u8(..)),
                 capacity: launch.capacity,
-                image: discovery::image_for(status, &launch.labels[names::ARCH]).unwrap_or_default().to_owned(),
+                image: discovery::image_for(status, &launch.labels[ARCH]).unwrap_or_default().to_owned(),
                 subnet: launch.subnet.clone(),
                 security_groups: drift::ids(&status["securityGroups"]),
                 profile: text(&status["instanceProfile"]).to_owned(),

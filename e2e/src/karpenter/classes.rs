@@ -9,9 +9,10 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::cache::is_deleting;
+use super::cluster::class_name;
 use super::conditions::{self, Conditions};
-use super::controller::{Pass, class_name};
 use super::discovery::{self, Discovery};
+use super::pass::Pass;
 use super::{hash, names};
 use crate::json::{entries, text};
 

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::hash;
-use super::names::ARCH;
 use crate::json::{entries, items, text};
+use crate::labels::ARCH;
 
 /// How long a match by tag or name, or a failure to match, is believed.
 const REFRESH: Duration = Duration::from_secs(5);

@@ -12,22 +12,17 @@ use serde_json::json;
 
 use super::cache::{annotation, is_deleting, label};
 use super::conditions::{self, Conditions};
-use super::controller::Pass;
+use super::memory::Replacement;
+use super::pass::Pass;
 use super::provisioning::replicas;
-use super::resources::quantity;
 use super::scheduler::Launch;
+use super::shared::Cause;
 use super::writer::post_params;
-use super::{Cause, budget, names, pods};
+use super::{budget, names, pods};
+use crate::resources::quantity;
 
 const EVENT_REPEAT: Duration = Duration::from_secs(120);
 const NO_BUDGET: &str = "No allowed disruptions for disruption reason Drifted due to blocking budget";
-
-/// A claim that goes once its successors are up.
-#[derive(Clone)]
-pub struct Replacement {
-    claim: String,
-    successors: Vec<String>,
-}
 
 impl Pass<'_> {
     pub async fn disrupt(&mut self) {

@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 
 use super::cache::{annotation, is_deleting, label};
 use super::conditions::{self, Conditions};
-use super::controller::Pass;
+use super::pass::Pass;
 use super::requirements::Layers;
 use super::{discovery, names};
 use crate::json::{items, text};
+use crate::labels::ARCH;
 
 impl Pass<'_> {
     pub async fn mark_drift(&mut self) {
@@ -65,7 +66,7 @@ impl Pass<'_> {
         let status = &class.data["status"];
         let instance = self.memory.instances.get(&claim.name_any()).filter(|_| conditions::is_ready(class))?;
         let reservation = label(claim, names::RESERVATION);
-        if discovery::image_for(status, label(claim, names::ARCH)) != Some(&instance.image) {
+        if discovery::image_for(status, label(claim, ARCH)) != Some(&instance.image) {
             Some("AMIDrift")
         } else if ids(&status["securityGroups"]) != instance.security_groups {
             Some("SecurityGroupDrift")

@@ -9,8 +9,8 @@ use kube::ResourceExt;
 use serde_json::Value;
 use tokio::sync::watch;
 
-use super::controller::Pass;
-use super::{Cause, Shared};
+use super::pass::Pass;
+use super::shared::{Cause, Shared};
 use crate::json::{items, text};
 
 const LONG_POLL_SECONDS: i32 = 20;

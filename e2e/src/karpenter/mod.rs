@@ -3,11 +3,12 @@
 //! It works only while a Karpenter pod is ready, and writes as that pod's service account. It
 //! launches, drifts, replaces and drains nodes; it never consolidates or expires them.
 
+mod bin;
 mod budget;
 mod cache;
-pub(crate) mod catalog;
 mod claims;
 mod classes;
+mod cluster;
 mod conditions;
 mod controller;
 mod discovery;
@@ -16,54 +17,36 @@ mod drift;
 mod hash;
 mod interruption;
 mod leader;
+mod memory;
 mod names;
 mod needs;
+mod pass;
 mod pods;
 mod pools;
 mod provisioning;
 mod requirements;
-mod resources;
 mod scheduler;
+mod shared;
 mod termination;
 mod writer;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
-use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
+use self::shared::{Shared, State};
 use crate::aws::Aws;
 
 pub(crate) use claims::profile_may_join;
 pub(crate) use leader::elect;
-pub(crate) use resources::quantity;
+pub use shared::{Cause, Termination};
 
 /// A handle on the stand-in, which stops when the last clone is dropped.
 #[derive(Clone)]
 pub struct Karpenter {
     shared: Arc<Shared>,
     tasks: Arc<Mutex<JoinSet<()>>>,
-}
-
-/// A NodeClaim that Karpenter began to terminate.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Termination {
-    pub claim: String,
-    pub uid: String,
-    pub pool: String,
-    pub cause: Cause,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cause {
-    Drifted,
-    Interrupted,
-    /// A static pool's `replicas` was lowered.
-    ScaledDown,
-    /// Someone else, the garbage collector included, deleted the claim or its Node.
-    Deleted,
 }
 
 impl Karpenter {
@@ -107,28 +90,5 @@ impl Karpenter {
     fn control(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.shared.state());
         self.shared.wake.notify_one();
-    }
-}
-
-/// What the handle and the tasks share.
-#[derive(Default)]
-struct Shared {
-    state: Mutex<State>,
-    wake: Notify,
-}
-
-#[derive(Default)]
-struct State {
-    ami_release: u32,
-    upgrade_spares_nodes: bool,
-    paused: bool,
-    interrupted_instances: Vec<String>,
-    terminations: Vec<Termination>,
-    most_disrupted: BTreeMap<String, usize>,
-}
-
-impl Shared {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::core::v1::{Pod, PodAffinityTerm, Taint, TopologySpreadConstraint};
 use serde_json::{Value, json};
 
-use super::requirements::{Layers, admits};
-use super::resources::Resources;
-use super::scheduler::Scheduler;
+use super::bin::Bin;
+use super::requirements::{Layers, allows};
 use super::{names, pods};
 use crate::json::items;
+use crate::resources::Resources;
 
 pub struct Needs<'a> {
     pod: &'a Pod,
@@ -22,7 +22,8 @@ pub struct Needs<'a> {
 }
 
 impl<'a> Needs<'a> {
-    pub fn of(pod: &'a Pod, scheduler: &Scheduler) -> Self {
+    /// `offered` gives the domains of a topology key in which a node could be launched.
+    pub fn of(pod: &'a Pod, bins: &[Bin], offered: impl Fn(&str) -> Vec<String>) -> Self {
         let spec = pod.spec.clone().unwrap_or_default();
         let affinity = spec.affinity.unwrap_or_default();
         let selector: Vec<_> = (spec.node_selector.iter().flatten())
@@ -39,11 +40,11 @@ impl<'a> Needs<'a> {
         let apart =
             affinity.pod_anti_affinity.and_then(|anti| anti.required_during_scheduling_ignored_during_execution);
         for term in apart.iter().flatten() {
-            closed.extend(scheduler.occupied(pod, term).map(|domain| (term.topology_key.clone(), domain)));
+            closed.extend(occupied(bins, pod, term).map(|domain| (term.topology_key.clone(), domain)));
         }
         let constraints = spec.topology_spread_constraints.iter().flatten();
         for constraint in constraints.filter(|constraint| constraint.when_unsatisfiable == "DoNotSchedule") {
-            let counts = scheduler.spread(pod, constraint, &selector);
+            let counts = spread(bins, offered(&constraint.topology_key), pod, constraint, &selector);
             // A new node is always an empty hostname domain.
             let least = if constraint.topology_key == names::HOSTNAME { None } else { counts.values().min().copied() };
             let full =
@@ -64,35 +65,30 @@ impl<'a> Needs<'a> {
     }
 }
 
-impl Scheduler {
-    /// How many pods that `constraint` selects each of its domains has.
-    fn spread(&self, pod: &Pod, constraint: &TopologySpreadConstraint, selector: &[Value]) -> BTreeMap<String, usize> {
-        let key = &constraint.topology_key;
-        let allows = |requirements: &[Value], domain: &str| {
-            requirements.iter().all(|requirement| requirement["key"] != *key || admits(requirement, Some(domain)))
-        };
-        let mut counts = BTreeMap::new();
-        for source in &self.sources {
-            let requirements = items(&source.pool.data["spec"]["template"]["spec"]["requirements"]);
-            let domains = self.offerings(source).into_iter().filter_map(|(_, mut offering)| offering.remove(key));
-            counts.extend(domains.filter(|domain| allows(requirements, domain)).map(|domain| (domain, 0)));
+/// How many pods that `constraint` selects each of its domains has.
+fn spread(
+    bins: &[Bin],
+    offered: Vec<String>,
+    pod: &Pod,
+    constraint: &TopologySpreadConstraint,
+    selector: &[Value],
+) -> BTreeMap<String, usize> {
+    let key = &constraint.topology_key;
+    let mut counts: BTreeMap<_, _> = offered.into_iter().map(|domain| (domain, 0)).collect();
+    for bin in bins {
+        let peers =
+            bin.pods.iter().filter(|other| pods::selects(pod, constraint.label_selector.as_ref(), other)).count();
+        if let Some(domain) = bin.labels.get(key).filter(|_| peers > 0) {
+            *counts.entry(domain.clone()).or_default() += peers;
         }
-        for bin in &self.bins {
-            let peers =
-                bin.pods.iter().filter(|other| pods::selects(pod, constraint.label_selector.as_ref(), other)).count();
-            if let Some(domain) = bin.labels.get(key).filter(|_| peers > 0) {
-                *counts.entry(domain.clone()).or_default() += peers;
-            }
-        }
-        counts.retain(|domain, _| allows(selector, domain));
-        counts
     }
+    counts.retain(|domain, _| allows(selector, key, domain));
+    counts
+}
 
-    /// The domains that hold a pod which `term` selects.
-    fn occupied(&self, pod: &Pod, term: &PodAffinityTerm) -> impl Iterator<Item = String> {
-        self.bins
-            .iter()
-            .filter(|bin| bin.pods.iter().any(|other| pods::selects(pod, term.label_selector.as_ref(), other)))
-            .filter_map(|bin| bin.labels.get(&term.topology_key).cloned())
-    }
+/// The domains that hold a pod which `term` selects.
+fn occupied(bins: &[Bin], pod: &Pod, term: &PodAffinityTerm) -> impl Iterator<Item = String> {
+    bins.iter()
+        .filter(|bin| bin.pods.iter().any(|other| pods::selects(pod, term.label_selector.as_ref(), other)))
+        .filter_map(|bin| bin.labels.get(&term.topology_key).cloned())
 }

@@ -10,7 +10,7 @@ use kube::core::{Selector, SelectorExt};
 use serde_json::json;
 
 use super::cache::is_deleting;
-use super::resources::Resources;
+use crate::resources::Resources;
 
 pub fn is_ready(pod: &Pod) -> bool {
     let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());

@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::cache::is_deleting;
 use super::conditions::{self, Conditions};
-use super::controller::Pass;
-use super::resources::Resources;
+use super::pass::Pass;
 use super::{hash, names};
 use crate::json::text;
+use crate::resources::Resources;
 
 impl Pass<'_> {
     pub async fn reconcile_pools(&mut self) {

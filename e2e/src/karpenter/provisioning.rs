@@ -10,12 +10,15 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::json;
 
+use super::bin::Bin;
 use super::cache::is_deleting;
-use super::controller::Pass;
-use super::resources::Resources;
-use super::scheduler::{self, Bin, Scheduler, Source};
-use super::{Cause, catalog, conditions, names, pods};
+use super::pass::Pass;
+use super::scheduler::{self, Scheduler, Source};
+use super::shared::Cause;
+use super::{conditions, names, pods};
+use crate::catalog;
 use crate::json::text;
+use crate::resources::Resources;
 
 impl Pass<'_> {
     pub async fn provision(&mut self) {

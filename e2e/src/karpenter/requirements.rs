@@ -1,12 +1,9 @@
 //! Label requirements, as pools and node affinities state them.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use crate::json::{items, text};
-
-pub type Labels = BTreeMap<String, String>;
+use crate::labels::Labels;
 
 /// A node's labels in layers, the first of which wins. Spares a copy for every machine considered.
 #[derive(Clone, Copy)]
@@ -43,6 +40,7 @@ pub fn admits(requirement: &Value, label: Option<&str>) -> bool {
     }
 }
 
-pub fn labels<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Labels {
-    pairs.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+/// Whether the requirements on `key` admit this value.
+pub fn allows(requirements: &[Value], key: &str, value: &str) -> bool {
+    requirements.iter().all(|requirement| requirement["key"] != key || admits(requirement, Some(value)))
 }

@@ -7,20 +7,14 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use super::catalog::{self, INSTANCE_TYPES};
+use super::bin::Bin;
 use super::needs::Needs;
-use super::requirements::{Labels, Layers, admits, labels};
-use super::resources::{Resources, quantity};
+use super::requirements::{Layers, admits, allows};
 use super::{discovery, drift, names, pods};
+use crate::catalog::{self, INSTANCE_TYPES};
 use crate::json::{entries, items, text};
-
-/// A node that exists or is about to.
-pub struct Bin {
-    pub labels: Labels,
-    pub taints: Vec<Taint>,
-    pub allocatable: Resources,
-    pub pods: Vec<Arc<Pod>>,
-}
+use crate::labels::{Labels, labels};
+use crate::resources::{Resources, quantity};
 
 /// A pool that can launch, and how much it has launched.
 pub struct Source {
@@ -49,7 +43,7 @@ pub struct Scheduler {
 impl Scheduler {
     /// Finds the pod a place, or says why there is none.
     pub fn place(&mut self, pod: &Arc<Pod>) -> Result<(), String> {
-        let needs = Needs::of(pod, self);
+        let needs = Needs::of(pod, &self.bins, |key| self.domains(key));
         let has_room = |bin: &Bin| {
             bin.pods.iter().fold(bin.allocatable, |free, pod| free - pods::requests(pod)).covers(needs.requests)
         };
@@ -124,8 +118,19 @@ impl Scheduler {
             .ok_or_else(|| format!("incompatible requirements (NodePool={name})"))
     }
 
+    /// The values of a topology key that some pool can launch.
+    fn domains(&self, key: &str) -> Vec<String> {
+        let mut domains = Vec::new();
+        for source in &self.sources {
+            let requirements = items(&source.pool.data["spec"]["template"]["spec"]["requirements"]);
+            let offered = self.offerings(source).into_iter().filter_map(|(_, mut offering)| offering.remove(key));
+            domains.extend(offered.filter(|domain| allows(requirements, key, domain)));
+        }
+        domains
+    }
+
     /// Each subnet with each capacity type: the cheapest type first, then the zone with the fewest of the pool's nodes.
-    pub fn offerings(&self, source: &Source) -> Vec<(String, Labels)> {
+    fn offerings(&self, source: &Source) -> Vec<(String, Labels)> {
         let (pool, class) = (source.pool.name_any(), source.class.name_any());
         let mut subnets: Vec<_> = items(&source.class.data["status"]["subnets"]).iter().collect();
         subnets.sort_by_key(|subnet| {

@@ -11,8 +11,9 @@ use serde_json::json;
 
 use super::cache::{annotation, is_deleting, label};
 use super::conditions::Conditions;
-use super::controller::Pass;
-use super::{Cause, Termination, names, pods};
+use super::pass::Pass;
+use super::shared::{Cause, Termination};
+use super::{names, pods};
 use crate::json::duration;
 
 impl Pass<'_> {

@@ -8,13 +8,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use tokio::task::JoinSet;
 
+pub use process::NAME;
+
 use crate::Folder;
 use crate::aws::Aws;
 use crate::cache::Cache;
 use crate::control_plane::Access;
-
-/// The controller's log is `karpenter.log` in the sandbox's logs.
-pub const NAME: &str = "karpenter";
 
 /// The binary that `KFS_KARPENTER_BIN` names.
 pub fn binary() -> Option<PathBuf> {

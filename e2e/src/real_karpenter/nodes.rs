@@ -10,7 +10,7 @@ use kube::{Api, Client};
 use serde_json::json;
 
 use crate::aws::{Aws, Launched};
-use crate::karpenter::catalog::{INSTANCE_TYPES, allocatable};
+use crate::catalog::{INSTANCE_TYPES, allocatable};
 use crate::karpenter::profile_may_join;
 use crate::node;
 

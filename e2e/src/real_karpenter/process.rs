@@ -10,7 +10,6 @@ use kube::ResourceExt;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::NAME;
 use crate::aws::Aws;
 use crate::cache::Cache;
 use crate::control_plane::Access;
@@ -20,6 +19,8 @@ use crate::pod;
 use crate::port::Port;
 use crate::process::Process;
 
+/// The controller's log is `karpenter.log` in the sandbox's logs.
+pub const NAME: &str = "karpenter";
 const POLL: Duration = Duration::from_millis(300);
 const CRASH_BACKOFF: Duration = Duration::from_secs(3);
 

@@ -4,8 +4,8 @@ mod chart;
 mod crds;
 mod schema;
 mod server;
+mod versions;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -13,9 +13,8 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 pub use chart::{IMAGE_REPOSITORY, crds, image_digest};
-
-/// The chart's tags. 1.15.0 plays a minor newer than any that `kfs` knows.
-pub const VERSIONS: [&str; 8] = ["1.9.2", "1.10.2", "1.11.3", "1.12.2", "1.13.1", "1.14.0", "1.14.1", "1.15.0"];
+pub use versions::VERSIONS;
+pub(crate) use versions::upstream_data;
 
 /// A handle on the registry, which stops when the last clone is dropped.
 #[derive(Clone)]
@@ -69,8 +68,4 @@ impl Registry {
     pub fn pulls(&self) -> usize {
         self.server.state().pulls
     }
-}
-
-pub(crate) fn upstream_data() -> Option<PathBuf> {
-    std::env::var_os("KFS_UPSTREAM_DATA").filter(|path| !path.is_empty()).map(PathBuf::from)
 }

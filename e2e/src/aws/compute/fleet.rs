@@ -1,21 +1,12 @@
 //! Instant fleets, launched as instances in moto.
 
-use super::{leaves, list_reply};
+use super::answers::{leaves, list_reply};
 use crate::aws::Aws;
 use crate::aws::reply::{Error, Reply, Result};
 use crate::aws::request::Request;
+use crate::aws::state::Launched;
 use crate::aws::xml::Element;
-use crate::karpenter::catalog::INSTANCE_TYPES;
-
-#[derive(Clone, Debug)]
-pub struct Launched {
-    pub id: String,
-    pub instance_type: String,
-    pub zone: String,
-    pub private_dns_name: String,
-    pub profile: String,
-    pub reservation: Option<String>,
-}
+use crate::catalog::INSTANCE_TYPES;
 
 /// One of the ways in which the request allows an instance to be launched.
 struct Choice<'a> {
@@ -43,7 +34,7 @@ pub async fn create(aws: &Aws, request: &Request) -> Result<Reply> {
         fields.push(Element::parent("instanceIds", leaves([("item", &launched.id)])));
         fields.push(Element::parent("launchTemplateAndOverrides", vec![Element::parent("overrides", overrides)]));
         instances.push(fields);
-        aws.state().compute.launched.push(launched);
+        aws.state().launched.push(launched);
     }
     Ok(list_reply("fleetInstanceSet", instances))
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{leaves, list_reply};
+use super::answers::{leaves, list_reply};
 use crate::aws::Aws;
 use crate::aws::reply::Reply;
 use crate::aws::request::Request;
@@ -11,13 +11,13 @@ use crate::aws::request::Request;
 pub fn public_parameter(aws: &Aws, request: &Request) -> Option<Reply> {
     let name = Some(request.text("Name")).filter(|name| name.starts_with("/aws/service/"))?;
     let id = format!("ami-{}", &hex::encode(Sha256::digest(name))[..17]);
-    aws.state().compute.images.insert(id.clone(), name.to_owned());
+    aws.state().images.insert(id.clone(), name.to_owned());
     Some(Reply::json(&json!({"Parameter": {"Name": name, "Type": "String", "Value": id}})))
 }
 
 /// `None` unless the request names one of these images.
 pub fn describe(aws: &Aws, request: &Request) -> Option<Reply> {
-    let images = aws.state().compute.images.clone();
+    let images = aws.state().images.clone();
     let named = request.params.as_object()?.values().filter_map(|value| images.get_key_value(value.as_str()?));
     let found: Vec<_> = named
         .map(|(id, parameter)| {

@@ -1,25 +1,15 @@
 //! What the real Karpenter needs of EC2, SSM and the price list, and moto lacks or is slow to give.
 
+mod answers;
 mod fleet;
 mod images;
 mod offers;
 mod reservations;
 
-use std::collections::BTreeMap;
-
 use super::Aws;
 use super::reply::{Error, Reply, Result};
 use super::request::Request;
-use super::xml::Element;
-
-pub use fleet::Launched;
-
-#[derive(Default)]
-pub struct Memory {
-    /// The SSM parameter behind each image.
-    images: BTreeMap<String, String>,
-    launched: Vec<Launched>,
-}
+use super::state::Launched;
 
 /// Passes to moto whatever is not served here.
 pub async fn handle(aws: &Aws, request: &Request) -> Result<Reply> {
@@ -47,16 +37,6 @@ pub async fn handle(aws: &Aws, request: &Request) -> Result<Reply> {
 impl Aws {
     /// Every instance that a fleet has launched, running or not.
     pub fn launched_instances(&self) -> Vec<Launched> {
-        self.state().compute.launched.clone()
+        self.state().launched.clone()
     }
-}
-
-/// An answer of EC2 that is one list.
-fn list_reply(list: &str, items: impl IntoIterator<Item = Vec<Element>>) -> Reply {
-    let items = items.into_iter().map(|fields| Element::parent("item", fields));
-    Reply::document(&Element::parent("Response", vec![Element::parent(list, items.collect())]))
-}
-
-fn leaves<const N: usize>(fields: [(&str, &str); N]) -> Vec<Element> {
-    fields.map(|(name, value)| Element::leaf(name, value)).into()
 }

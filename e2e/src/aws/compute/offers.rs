@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::{leaves, list_reply};
+use super::answers::{leaves, list_reply};
 use crate::aws::Aws;
 use crate::aws::reply::Reply;
 use crate::aws::xml::Element;
-use crate::karpenter::catalog::{INSTANCE_TYPES, InstanceType};
+use crate::catalog::{INSTANCE_TYPES, InstanceType};
 
 const SPOT_DISCOUNT: f64 = 0.4;
 

@@ -1,11 +1,11 @@
 //! Capacity reservations, which moto lacks. Any id names one, with room for every launch.
 
-use super::{leaves, list_reply};
+use super::answers::{leaves, list_reply};
 use crate::aws::reply::Reply;
 use crate::aws::request::Request;
 use crate::aws::xml::Element;
 use crate::aws::{ACCOUNT, Aws};
-use crate::karpenter::catalog::INSTANCE_TYPES;
+use crate::catalog::INSTANCE_TYPES;
 
 pub fn describe(aws: &Aws, request: &Request) -> Reply {
     let reservation = request.params["CapacityReservationId.1"].as_str().map(|id| {

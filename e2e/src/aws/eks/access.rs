@@ -2,54 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{Cluster, aws_auth, in_use, invalid, not_found, now, tags};
-use crate::aws::iam::{self, Role};
+use super::errors::{in_use, invalid, not_found};
+use super::node_kind::NodeKind;
+use super::{aws_auth, tags};
+use crate::aws::cluster::{Cluster, Entry, now};
+use crate::aws::iam_lookups::{self, Role};
+use crate::aws::random::uuid;
 use crate::aws::reply::{Error, Result};
 use crate::aws::request::Request;
-use crate::aws::{ACCOUNT, AuthMode, Aws, uuid};
-
-#[derive(Clone, Copy)]
-pub enum NodeKind {
-    Ec2,
-    Fargate,
-}
-
-impl NodeKind {
-    fn of_entry_type(entry_type: &str) -> Option<Self> {
-        match entry_type {
-            "EC2_LINUX" | "EC2_WINDOWS" | "EC2" => Some(Self::Ec2),
-            "FARGATE_LINUX" | "HYBRID_LINUX" | "HYPERPOD_LINUX" => Some(Self::Fargate),
-            _ => None,
-        }
-    }
-
-    fn entry_type(self) -> &'static str {
-        match self {
-            Self::Ec2 => "EC2_LINUX",
-            Self::Fargate => "FARGATE_LINUX",
-        }
-    }
-
-    pub(super) fn username(self) -> &'static str {
-        match self {
-            Self::Ec2 => "system:node:{{EC2PrivateDNSName}}",
-            Self::Fargate => "system:node:{{SessionName}}",
-        }
-    }
-
-    pub(super) fn groups(self) -> &'static [&'static str] {
-        match self {
-            Self::Ec2 => &["system:bootstrappers", "system:nodes"],
-            Self::Fargate => &["system:bootstrappers", "system:nodes", "system:node-proxier"],
-        }
-    }
-}
-
-pub struct Entry {
-    pub description: Value,
-    /// Hidden, and what the entry is really bound to: a role made again under the same ARN has another.
-    role_id: String,
-}
+use crate::aws::{ACCOUNT, AuthMode, Aws, iam};
 
 impl Entry {
     fn new(cluster: &Cluster, role: &Role, entry_type: &str, tags: Value) -> Self {
@@ -97,7 +58,7 @@ async fn create(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<Value
     if is_node && !(request.list("kubernetesGroups").is_empty() && request.text("username").is_empty()) {
         return Err(invalid(format!("An entry of type {entry_type} takes no username or kubernetesGroups")));
     }
-    let role = iam::visible_role(aws, request.text("principalArn")).await?;
+    let role = iam_lookups::visible_role(aws, request.text("principalArn")).await?;
     let role = role.filter(|role| !role.arn.contains(iam::SERVICE_ROLE_PATH));
     let role = role.ok_or_else(|| invalid("The specified principalArn is invalid: invalid principal"))?;
     let mut entry = Entry::new(cluster, &role, entry_type, tags::given(request)?);
@@ -143,7 +104,7 @@ pub async fn unmap_execution_role(cluster: &Cluster, role_arn: &str) -> Result<(
 
 /// An entry bound to the role decides. Without one, aws-auth does, unless the mode ignores it.
 pub async fn is_authorized(aws: &Aws, role: &str, kind: NodeKind) -> Result<bool> {
-    let Some(role) = iam::role(aws, role).await? else {
+    let Some(role) = iam_lookups::role(aws, role).await? else {
         return Ok(false);
     };
     let cluster = &aws.0.home;

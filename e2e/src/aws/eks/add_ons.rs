@@ -6,10 +6,14 @@ use k8s_openapi::api::apps::v1::Deployment;
 use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use serde_json::{Value, json};
 
-use super::{Cluster, in_use, invalid, manifests, not_found, now, tags, wait};
+use super::delay::wait;
+use super::errors::{in_use, invalid, not_found};
+use super::{manifests, tags};
+use crate::aws::cluster::{Cluster, now};
+use crate::aws::random::uuid;
 use crate::aws::reply::{Error, Result};
 use crate::aws::request::Request;
-use crate::aws::{Aws, CoreDns, Options, uuid};
+use crate::aws::{Aws, CoreDns, Options};
 
 const MANAGER: &str = "eks";
 

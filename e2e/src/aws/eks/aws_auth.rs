@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Api, PostParams};
 use serde_json::{Value, json};
 
-use super::NodeKind;
+use super::node_kind::NodeKind;
 use crate::aws::reply::{Error, Result};
 use crate::aws::request::strings;
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fargate::COMPUTE_TYPE;
+use crate::labels::COMPUTE_TYPE;
 
 /// The keys of CoreDNS's configuration that stand for a field of its Deployment.
 const CORE_DNS_FIELDS: [(&str, &str); 8] = [

@@ -3,71 +3,27 @@
 mod access;
 mod add_ons;
 mod aws_auth;
-mod cluster;
+mod delay;
+mod errors;
 mod manifests;
+mod node_kind;
 mod pod_identity;
 mod profiles;
 mod tags;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use percent_encoding::percent_decode_str;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-pub use access::{NodeKind, is_authorized};
-pub use cluster::Cluster;
+pub use access::is_authorized;
+pub use node_kind::NodeKind;
 pub use profiles::{FargateProfile, Selector};
 
+use self::errors::not_found;
+use super::Aws;
+use super::cluster::Cluster;
 use super::reply::{Error, Reply, Result};
 use super::request::Request;
-use super::{Aws, Delays};
-
-/// Method, path and action. A segment after a colon is a parameter.
-#[rustfmt::skip]
-const ROUTES: [(&str, &str, &str); 24] = [
-    ("GET", "/clusters", "ListClusters"),
-    ("GET", "/clusters/:clusterName", "DescribeCluster"),
-    ("GET", "/clusters/:clusterName/node-groups", "ListNodegroups"),
-    ("GET", "/clusters/:clusterName/updates/:updateId", "DescribeUpdate"),
-    ("GET", "/clusters/:clusterName/fargate-profiles", "ListFargateProfiles"),
-    ("POST", "/clusters/:clusterName/fargate-profiles", "CreateFargateProfile"),
-    ("GET", "/clusters/:clusterName/fargate-profiles/:fargateProfileName", "DescribeFargateProfile"),
-    ("DELETE", "/clusters/:clusterName/fargate-profiles/:fargateProfileName", "DeleteFargateProfile"),
-    ("GET", "/clusters/:clusterName/access-entries", "ListAccessEntries"),
-    ("POST", "/clusters/:clusterName/access-entries", "CreateAccessEntry"),
-    ("GET", "/clusters/:clusterName/access-entries/:principalArn", "DescribeAccessEntry"),
-    ("DELETE", "/clusters/:clusterName/access-entries/:principalArn", "DeleteAccessEntry"),
-    ("GET", "/clusters/:clusterName/addons", "ListAddons"),
-    ("POST", "/clusters/:clusterName/addons", "CreateAddon"),
-    ("GET", "/clusters/:clusterName/addons/:addonName", "DescribeAddon"),
-    ("DELETE", "/clusters/:clusterName/addons/:addonName", "DeleteAddon"),
-    ("POST", "/clusters/:clusterName/addons/:addonName/update", "UpdateAddon"),
-    ("GET", "/clusters/:clusterName/pod-identity-associations", "ListPodIdentityAssociations"),
-    ("POST", "/clusters/:clusterName/pod-identity-associations", "CreatePodIdentityAssociation"),
-    ("GET", "/clusters/:clusterName/pod-identity-associations/:associationId", "DescribePodIdentityAssociation"),
-    ("DELETE", "/clusters/:clusterName/pod-identity-associations/:associationId", "DeletePodIdentityAssociation"),
-    ("GET", "/tags/:resourceArn", "ListTagsForResource"),
-    ("POST", "/tags/:resourceArn", "TagResource"),
-    ("DELETE", "/tags/:resourceArn", "UntagResource"),
-];
-
-/// Names the action, and adds the path's parameters to `params`.
-pub fn route(method: &str, path: &str, params: &mut Map<String, Value>) -> String {
-    for (_, template, action) in ROUTES.iter().filter(|route| route.0 == method) {
-        let pairs = || template.split('/').zip(path.split('/'));
-        if template.split('/').count() == path.split('/').count()
-            && pairs().all(|(wanted, given)| wanted == given || wanted.starts_with(':'))
-        {
-            params.extend(pairs().filter_map(|(wanted, given)| {
-                let value = percent_decode_str(given).decode_utf8_lossy();
-                Some((wanted.strip_prefix(':')?.into(), value.into()))
-            }));
-            return (*action).into();
-        }
-    }
-    format!("{method} {path}")
-}
 
 pub async fn handle(aws: &Aws, request: &Request) -> Result<Reply> {
     let mut clusters = aws.state().other_clusters.clone();
@@ -103,40 +59,11 @@ async fn once_per_token(aws: &Aws, cluster: &Arc<Cluster>, request: &Request) ->
 
 async fn act(aws: &Aws, cluster: &Arc<Cluster>, request: &Request) -> Result<Value> {
     match request.action.as_str() {
-        "DescribeCluster" => Ok(cluster.describe(aws)),
+        "DescribeCluster" => Ok(cluster.describe(aws.options(), aws.network())),
         "ListNodegroups" => Ok(json!({"nodegroups": []})),
         action if action.contains("FargateProfile") => profiles::handle(aws, cluster, request).await,
         action if action.contains("AccessEntr") => access::handle(aws, cluster, request).await,
         action if action.contains("PodIdentity") => pod_identity::handle(aws, cluster, request).await,
         _ => add_ons::handle(aws, cluster, request).await,
     }
-}
-
-/// Waits out a delay, which a test may change meanwhile.
-async fn wait(aws: &Aws, delay: fn(&Delays) -> Duration) {
-    let start = Instant::now();
-    loop {
-        let left = delay(&aws.state().delays).saturating_sub(start.elapsed());
-        if left.is_zero() {
-            return;
-        }
-        tokio::time::sleep(left.min(Duration::from_millis(50))).await;
-    }
-}
-
-/// The time as EKS writes it.
-fn now() -> f64 {
-    jiff::Timestamp::now().as_duration().as_secs_f64()
-}
-
-fn not_found(message: impl Into<String>) -> Error {
-    Error::new(404, "ResourceNotFoundException", message)
-}
-
-fn in_use(message: impl Into<String>) -> Error {
-    Error::new(409, "ResourceInUseException", message)
-}
-
-fn invalid(message: impl Into<String>) -> Error {
-    Error::new(400, "InvalidParameterException", message)
 }

@@ -2,10 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{Cluster, in_use, invalid, not_found, now, tags};
+use super::errors::{in_use, invalid, not_found};
+use super::tags;
+use crate::aws::cluster::{Cluster, now};
+use crate::aws::random::random_hex;
 use crate::aws::reply::Result;
 use crate::aws::request::Request;
-use crate::aws::{Aws, iam, random_hex};
+use crate::aws::{Aws, iam_lookups};
 
 pub async fn handle(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<Value> {
     let id = request.text("associationId");
@@ -31,7 +34,7 @@ fn matching(cluster: &Cluster, request: &Request) -> Vec<Value> {
 }
 
 async fn create(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<Value> {
-    if iam::visible_role(aws, request.text("roleArn")).await?.is_none() {
+    if iam_lookups::visible_role(aws, request.text("roleArn")).await?.is_none() {
         return Err(invalid("Role provided in the request does not exist."));
     }
     if !matching(cluster, request).is_empty() {

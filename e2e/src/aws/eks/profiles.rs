@@ -9,14 +9,17 @@ use kube::api::{Api, DeleteParams, ListParams};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::cluster::State;
-use super::{Cluster, access, in_use, invalid, not_found, now, tags, wait};
-use crate::aws::iam::{self, Role};
+use super::delay::wait;
+use super::errors::{in_use, invalid, not_found};
+use super::{access, tags};
+use crate::aws::cluster::{Cluster, State, now};
+use crate::aws::iam_lookups::{self, Role};
 use crate::aws::policy::Attempt;
+use crate::aws::random::uuid;
 use crate::aws::reply::{Error, Result};
 use crate::aws::request::{Request, is_name, strings};
-use crate::aws::{ACCOUNT, Aws, network, uuid};
-use crate::fargate::PROFILE_LABEL;
+use crate::aws::{ACCOUNT, Aws, iam, network};
+use crate::labels::PROFILE_LABEL;
 
 const MOST_SELECTORS: usize = 5;
 const MOST_LABELS: usize = 5;
@@ -221,7 +224,7 @@ fn selectors(request: &Request) -> Result<Vec<Selector>> {
 }
 
 async fn execution_role(aws: &Aws, role_arn: &str, profile_arn: &str) -> Result<Role> {
-    let role = iam::visible_role(aws, role_arn).await?;
+    let role = iam_lookups::visible_role(aws, role_arn).await?;
     let attempt = Attempt {
         principal: ("Service", "eks-fargate-pods.amazonaws.com"),
         action: "sts:AssumeRole",

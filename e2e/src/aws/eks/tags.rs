@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Cluster, invalid};
+use super::errors::invalid;
+use crate::aws::cluster::Cluster;
 use crate::aws::reply::{Error, Result};
 use crate::aws::request::{Request, is_tag, strings};
 

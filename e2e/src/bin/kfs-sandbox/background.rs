@@ -14,7 +14,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Place, demo};
+use crate::demo;
+use crate::place::Place;
 
 /// The last line that the server prints.
 const READY: &str = "The sandbox is running.";

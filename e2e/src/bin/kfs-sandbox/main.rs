@@ -3,13 +3,16 @@
 mod background;
 mod bench;
 mod demo;
+mod place;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use kfs_e2e::{Options, aws};
+use kfs_e2e::Options;
+
+use crate::place::Place;
 
 /// An EKS cluster in miniature, on loopback.
 #[derive(Parser)]
@@ -34,22 +37,6 @@ enum Command {
         #[arg(long)]
         demo: bool,
     },
-}
-
-#[derive(clap::Args)]
-struct Place {
-    /// The folder for its settings and logs
-    dir: PathBuf,
-    /// The cluster's name
-    #[arg(long, default_value = demo::CLUSTER)]
-    cluster: String,
-}
-
-impl Place {
-    fn options(&self) -> Options {
-        let aws = aws::Options { cluster_name: self.cluster.clone(), ..aws::Options::default() };
-        Options { aws, folder: Some(self.dir.clone()) }
-    }
 }
 
 #[tokio::main]

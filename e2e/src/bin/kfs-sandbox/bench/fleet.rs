@@ -6,8 +6,10 @@ use anyhow::{Context, Result, ensure};
 use kfs_e2e::harness::{Scenario, eventually};
 use serde_json::json;
 
+use super::measure::{median, peak_memory};
+use super::pools::{MANY_POOLS, spec_with_pools};
 use super::population::{PODS_PER_NODE, Population, claim_name};
-use super::{MANY_POOLS, Measurement, Row, Table, median, peak_memory, spec_with_pools};
+use super::table::{Measurement, Row, Table};
 
 const CHURN: Duration = Duration::from_secs(60);
 const STATUS_PAUSE: f64 = 5.0;

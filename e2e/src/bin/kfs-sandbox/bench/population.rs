@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use kfs_e2e::harness::{Scenario, text};
 use serde_json::{Value, json};
 
-use super::{MANY_POOLS, pool_name};
+use super::pools::{MANY_POOLS, pool_name};
 
 pub const PODS_PER_NODE: usize = 4;
 /// Stands for a copy's number, and is as long as that is written.

@@ -8,8 +8,10 @@ use kfs_e2e::aws::{Delays, Mark};
 use kfs_e2e::harness::{Install, Scenario, condition, eventually, name};
 use serde_json::json;
 
+use super::measure::{median, peak_memory, until};
 use super::peer::Peer;
-use super::{MANY_POOLS, Measurement, Row, Table, median, peak_memory, spec_with_pools, until};
+use super::pools::{MANY_POOLS, spec_with_pools};
+use super::table::{Measurement, Row, Table};
 
 /// What the Karpenter module of terraform-aws-eks needs for a plan.
 const MOST_READS: usize = 32;

@@ -7,8 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{access, now};
-use crate::aws::{ACCOUNT, AuthMode, Aws, Network, Options, lock};
+use super::lock::lock;
+use super::{ACCOUNT, AuthMode, Network, Options};
 
 /// Resources by name, each as its `Describe` call shows it.
 pub type Resources = BTreeMap<String, Value>;
@@ -36,12 +36,19 @@ pub struct State {
     pub fail_next_delete: bool,
     pub unmap_unused_roles: bool,
     pub profiles: Resources,
-    pub access_entries: BTreeMap<String, access::Entry>,
+    pub access_entries: BTreeMap<String, Entry>,
     pub add_ons: Resources,
     pub updates: Resources,
     pub pod_identities: Resources,
     /// By action and idempotency token.
     pub answers: Resources,
+}
+
+/// An access entry.
+pub struct Entry {
+    pub description: Value,
+    /// Hidden, and what the entry is really bound to: a role made again under the same ARN has another.
+    pub role_id: String,
 }
 
 impl Cluster {
@@ -97,9 +104,9 @@ impl Cluster {
         format!("{}:{kind}/{}/{rest}", self.arn_prefix, self.name)
     }
 
-    pub fn describe(&self, aws: &Aws) -> Value {
+    pub fn describe(&self, options: &Options, network: &Network) -> Value {
         let state = self.state();
-        let auto_mode = aws.options().auto_mode;
+        let auto_mode = options.auto_mode;
         json!({"cluster": {
             "name": self.name,
             "arn": self.arn(),
@@ -109,13 +116,13 @@ impl Cluster {
             "status": if state.updating { "UPDATING" } else { "ACTIVE" },
             "endpoint": self.endpoint,
             "certificateAuthority": {"data": BASE64_STANDARD.encode(&self.ca_pem)},
-            "roleArn": aws.iam_arn("role/cluster"),
+            "roleArn": format!("arn:{}:iam::{ACCOUNT}:role/cluster", options.partition()),
             "identity": {"oidc": {"issuer": self.issuer}},
             "resourcesVpcConfig": {
-                "vpcId": aws.network().vpc_id,
+                "vpcId": network.vpc_id,
                 "subnetIds": state.subnet_ids,
                 "securityGroupIds": [],
-                "clusterSecurityGroupId": aws.network().cluster_security_group_id,
+                "clusterSecurityGroupId": network.cluster_security_group_id,
                 "endpointPublicAccess": true,
                 "endpointPrivateAccess": true,
                 "publicAccessCidrs": ["0.0.0.0/0"],
@@ -147,4 +154,9 @@ impl Cluster {
             "addons": pick(state.add_ons.iter(), &["addonVersion", "configurationValues", "tags"]),
         })
     }
+}
+
+/// The time as EKS writes it.
+pub fn now() -> f64 {
+    jiff::Timestamp::now().as_duration().as_secs_f64()
 }

@@ -2,9 +2,8 @@
 
 use std::sync::LazyLock;
 
-use super::names::{ARCH, INSTANCE_TYPE};
-use super::requirements::{Labels, labels};
-use super::resources::Resources;
+use crate::labels::{ARCH, INSTANCE_TYPE, Labels, labels};
+use crate::resources::Resources;
 
 pub struct InstanceType {
     pub labels: Labels,

@@ -1,0 +1,50 @@
+//! What the front remembers beside moto.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::cluster::Cluster;
+use super::faults::Injector;
+use super::options::Delays;
+use super::xml::Element;
+
+#[derive(Default)]
+pub struct State {
+    pub delays: Delays,
+    pub other_clusters: Vec<Arc<Cluster>>,
+    pub injector: Injector,
+    /// The SSM parameter behind each image.
+    pub images: BTreeMap<String, String>,
+    pub launched: Vec<Launched>,
+    /// When each role was made, by its name in lower case: unlike moto, IAM ignores case.
+    pub roles_created: BTreeMap<String, Instant>,
+    pub queues_deleted: BTreeMap<String, Instant>,
+    pub ecr: Login,
+    pub dead_instance: Option<Element>,
+    /// The role behind each access key that STS issued.
+    pub sessions: BTreeMap<String, String>,
+}
+
+/// An instance that a fleet launched.
+#[derive(Clone, Debug)]
+pub struct Launched {
+    pub id: String,
+    pub instance_type: String,
+    pub zone: String,
+    pub private_dns_name: String,
+    pub profile: String,
+    pub reservation: Option<String>,
+}
+
+/// What ECR hands out.
+pub struct Login {
+    pub proxy_endpoint: String,
+    pub password: String,
+}
+
+impl Default for Login {
+    fn default() -> Self {
+        Self { proxy_endpoint: "https://registry.invalid".into(), password: "sandbox".into() }
+    }
+}

@@ -1,0 +1,81 @@
+//! The rows, their targets and what was found.
+
+use std::fs;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Row {
+    /// Apply to Ready, beside OpenTofu
+    Apply,
+    /// Apply to Ready, with AWS's delays
+    Delays,
+    /// `kfs plan` with no changes, beside OpenTofu
+    Plan,
+    /// What a settled resync reads and writes
+    Resync,
+    /// How soon an object edited or deleted by hand is repaired
+    Repair,
+    /// Peak memory with a small stack
+    Memory,
+    /// Peak memory and the length of a pass with a large fleet
+    Fleet,
+    /// AWS calls and status writes while NodeClaims change
+    Churn,
+}
+
+pub struct Measurement {
+    pub found: String,
+    pub met: bool,
+}
+
+pub struct Table {
+    wanted: Vec<Row>,
+    lines: Vec<(Row, String)>,
+}
+
+impl Row {
+    fn measure_and_target(self) -> [&'static str; 2] {
+        match self {
+            Self::Apply => ["Apply to Ready, AWS answering at once", "a tenth of the peer's apply"],
+            Self::Delays => ["Apply to Ready, with AWS's delays", "1.1 times their longest chain"],
+            Self::Plan => ["`kfs plan` with no changes", "a twentieth of the peer's plan"],
+            Self::Resync => ["A settled resync", "no write; 32 AWS reads, for 1 pool and for 100"],
+            Self::Repair => ["An object edited or deleted by hand", "repaired from the watch"],
+            Self::Memory => ["Peak memory, small stack", "32 MiB"],
+            Self::Fleet => ["Peak memory, large fleet", "64 MiB; a pass grows no faster than the nodes"],
+            Self::Churn => ["NodeClaims changing for a minute", "no AWS call; one status write in 5 s"],
+        }
+    }
+}
+
+impl Table {
+    pub fn new(wanted: Vec<Row>) -> Self {
+        Self { wanted, lines: Vec::new() }
+    }
+
+    pub fn print(mut self) {
+        self.lines.sort();
+        println!("\n| Measure | Target | Found | | Load |\n|---|---|---|---|---|");
+        for (_, line) in self.lines {
+            println!("{line}");
+        }
+    }
+
+    pub fn wants(&self, rows: &[Row]) -> bool {
+        self.wanted.is_empty() || rows.iter().any(|row| self.wanted.contains(row))
+    }
+
+    pub fn add(&mut self, row: Row, Measurement { found, met }: Measurement) {
+        if self.wants(&[row]) {
+            let [measure, target] = row.measure_and_target();
+            let verdict = if met { "met" } else { "**missed**" };
+            let line = format!("| {measure} | {target} | {found} | {verdict} | {} |", load_average());
+            eprintln!("{line}");
+            self.lines.push((row, line));
+        }
+    }
+}
+
+fn load_average() -> String {
+    let averages = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    averages.split(' ').next().unwrap_or_default().into()
+}

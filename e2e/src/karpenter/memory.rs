@@ -1,0 +1,37 @@
+//! What the stand-in knows and the cluster does not show.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use super::discovery::Discovery;
+use crate::resources::Resources;
+
+/// What outlives a pass.
+#[derive(Default)]
+pub struct Memory {
+    /// By the name of the claim.
+    pub instances: BTreeMap<String, Instance>,
+    pub replacements: Vec<Replacement>,
+    pub discovery: Discovery,
+    /// When each object last had each event.
+    pub events: BTreeMap<(String, String), Instant>,
+}
+
+/// What EC2 would know about a claim's instance. None is made in the sandbox's EC2.
+#[derive(Clone)]
+pub struct Instance {
+    pub id: String,
+    pub node_name: String,
+    pub capacity: Resources,
+    pub image: String,
+    pub subnet: String,
+    pub security_groups: BTreeSet<String>,
+    pub profile: String,
+}
+
+/// A claim that goes once its successors are up.
+#[derive(Clone)]
+pub struct Replacement {
+    pub claim: String,
+    pub successors: Vec<String>,
+}
