@@ -1,4 +1,4 @@
-//! The instance types on offer.
+//! The instance types on offer, and their made-up prices.
 
 use std::sync::LazyLock;
 
@@ -8,6 +8,7 @@ use crate::resources::Resources;
 pub struct InstanceType {
     pub labels: Labels,
     pub capacity: Resources,
+    on_demand_price: f64,
 }
 
 const FAMILIES: [&str; 22] = [
@@ -16,12 +17,29 @@ const FAMILIES: [&str; 22] = [
 ];
 const SIZES: [(&str, i64); 5] = [("large", 2), ("xlarge", 4), ("2xlarge", 8), ("4xlarge", 16), ("8xlarge", 32)];
 
-/// In order of preference, which stands in for price: the smallest first.
+const SPOT_DISCOUNT: f64 = 0.4;
+
+/// The cheapest first.
 pub static INSTANCE_TYPES: LazyLock<Vec<InstanceType>> = LazyLock::new(|| {
-    SIZES.iter().flat_map(|&(size, cpus)| FAMILIES.map(|family| InstanceType::new(family, size, cpus))).collect()
+    let types = SIZES.iter().flat_map(|&size| FAMILIES.map(|family| (family, size)));
+    let prices = (100..).map(|thousandths| f64::from(thousandths) / 1000.0);
+    types.zip(prices).map(|((family, (size, cpus)), price)| InstanceType::new(family, size, cpus, price)).collect()
 });
 
 impl InstanceType {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        INSTANCE_TYPES.iter().find(|machine| machine.name() == name)
+    }
+
+    /// Dollars an hour. A reservation is paid for already.
+    pub fn price(&self, capacity_type: &str) -> f64 {
+        match capacity_type {
+            "reserved" => 0.0,
+            "spot" => self.on_demand_price * SPOT_DISCOUNT,
+            _ => self.on_demand_price,
+        }
+    }
+
     pub fn name(&self) -> &str {
         &self.labels[INSTANCE_TYPE]
     }
@@ -30,7 +48,7 @@ impl InstanceType {
         &self.labels[ARCH]
     }
 
-    fn new(family: &str, size: &str, cpus: i64) -> Self {
+    fn new(family: &str, size: &str, cpus: i64, on_demand_price: f64) -> Self {
         let (category, generation, variant) = (&family[..1], &family[1..2], &family[2..]);
         let gibibytes_per_cpu = match category {
             "c" => 2,
@@ -56,7 +74,11 @@ impl InstanceType {
             ("karpenter.k8s.aws/instance-memory", &mebibytes.to_string()),
             ("karpenter.k8s.aws/instance-hypervisor", "nitro"),
         ]);
-        Self { labels, capacity: Resources { millicpu: cpus * 1000, memory: mebibytes << 20, pods: 110 } }
+        Self {
+            labels,
+            on_demand_price,
+            capacity: Resources { millicpu: cpus * 1000, memory: mebibytes << 20, pods: 110 },
+        }
     }
 }
 

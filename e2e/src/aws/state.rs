@@ -16,7 +16,11 @@ pub struct State {
     pub injector: Injector,
     /// The SSM parameter behind each image.
     pub images: BTreeMap<String, String>,
+    /// How many images have followed the first behind each parameter.
+    pub image_release: u32,
     pub launched: Vec<Launched>,
+    /// The descriptions of the running instances that moto does not have, by id.
+    pub light_instances: BTreeMap<String, Element>,
     /// When each role was made, by its name in lower case: unlike moto, IAM ignores case.
     pub roles_created: BTreeMap<String, Instant>,
     pub queues_deleted: BTreeMap<String, Instant>,

@@ -1,5 +1,8 @@
 //! The AWS account as a scenario reaches it: clients that no fault or denial touches, and roles that a user makes.
 
+use std::collections::BTreeSet;
+
+use aws_sdk_ec2::types::{Filter, ResourceType, Tag, TagSpecification};
 use serde_json::{Value, json};
 
 use super::Scenario;
@@ -25,6 +28,30 @@ impl Scenario {
 
     pub fn sqs(&self) -> aws_sdk_sqs::Client {
         aws_sdk_sqs::Client::new(&self.aws.sdk_config())
+    }
+
+    /// Launches an instance with the tags that a Karpenter of `cluster` would give it, and returns its id.
+    pub async fn launch_as_karpenter(&self, cluster: &str) -> String {
+        let tags = [
+            ("eks:eks-cluster-name", cluster),
+            (&format!("kubernetes.io/cluster/{cluster}"), "owned"),
+            ("karpenter.sh/nodepool", "default"),
+            ("karpenter.sh/nodeclaim", "default-gone"),
+            ("karpenter.k8s.aws/ec2nodeclass", "default"),
+        ];
+        let tags = tags.map(|(key, value)| Tag::builder().key(key).value(value).build());
+        let tags = TagSpecification::builder().resource_type(ResourceType::Instance).set_tags(Some(tags.into()));
+        let call = self.ec2().run_instances().image_id("ami-12345678").min_count(1).max_count(1);
+        let answer = call.tag_specifications(tags.build()).send().await.must("launch an instance");
+        answer.instances()[0].instance_id().unwrap_or_default().into()
+    }
+
+    /// The ids of the instances that are not terminated.
+    pub async fn running_instances(&self) -> BTreeSet<String> {
+        let alive = Filter::builder().name("instance-state-name").values("pending").values("running").build();
+        let answer = self.ec2().describe_instances().filters(alive).send().await.must("list the instances");
+        let instances = answer.reservations().iter().flat_map(|reservation| reservation.instances());
+        instances.filter_map(|instance| instance.instance_id.clone()).collect()
     }
 
     /// Makes a managed policy, and returns its ARN.

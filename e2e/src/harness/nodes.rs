@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::must::Must;
-use super::{Scenario, condition, eventually, text};
+use super::{Scenario, condition, eventually, name, text};
+use crate::labels::INSTANCE_TYPE;
 
 const SAMPLE_APP: &str = include_str!("../../../examples/app.yaml");
 
@@ -58,6 +59,39 @@ impl Scenario {
             if reasons == vec![reason; count] { Ok(()) } else { Err(format!("{reasons:?}")) }
         })
         .await;
+    }
+
+    /// Returns after a whole pass of the Karpenter stand-in that began after the call.
+    pub async fn wait_for_karpenter(&self) {
+        let before = self.karpenter.request_pass();
+        eventually("the Karpenter stand-in has made a pass", async || self.karpenter.request_pass() > before + 1).await;
+    }
+
+    /// The instance type of each of the pool's NodeClaims, those that are being deleted too.
+    pub async fn instance_types(&self, pool: &str) -> Vec<String> {
+        let claims = self.list("nodeclaim", &format!("karpenter.sh/nodepool={pool}")).await;
+        claims.iter().map(|claim| text(&claim["metadata"]["labels"][INSTANCE_TYPE]).into()).collect()
+    }
+
+    /// Waits until the pool has `count` NodeClaims, all of this instance type.
+    pub async fn wait_instance_types(&self, pool: &str, instance_type: &str, count: usize) {
+        eventually(&format!("{pool} has {count} of {instance_type}"), async || {
+            let types = self.instance_types(pool).await;
+            if types == vec![instance_type; count] { Ok(()) } else { Err(format!("{types:?}")) }
+        })
+        .await;
+    }
+
+    /// Removes every NodeClaim and leaves its Node and instance, as restoring a backup would.
+    /// No Karpenter may be running.
+    pub async fn lose_claims(&self) {
+        for node in self.list("node", "karpenter.sh/nodepool").await {
+            self.patch("node", &name(&node), json!({"metadata": {"ownerReferences": null}})).await;
+        }
+        for claim in self.list("nodeclaim", "").await {
+            self.patch("nodeclaim", &name(&claim), json!({"metadata": {"finalizers": null}})).await;
+            self.delete("nodeclaim", &name(&claim)).await;
+        }
     }
 
     /// Returns once the garbage collector deletes a NodeClaim that has lost its NodePool.

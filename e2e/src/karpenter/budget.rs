@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use crate::json::{duration, items, text};
 
-/// How many of a pool's `nodes` may be disrupted for drift at `now`. With no matching budget, all.
-pub fn allowed_for_drift(budgets: &Value, nodes: usize, now: Timestamp) -> usize {
+/// How many of a pool's `nodes` may be disrupted for `reason` at `now`. With no matching budget, all.
+pub fn allowed(budgets: &Value, reason: &str, nodes: usize, now: Timestamp) -> usize {
     items(budgets)
         .iter()
-        .filter(|budget| budget["reasons"].is_null() || items(&budget["reasons"]).contains(&"Drifted".into()))
+        .filter(|budget| budget["reasons"].is_null() || items(&budget["reasons"]).contains(&reason.into()))
         .map(|budget| match is_active(budget, now) {
             Some(true) => size(text(&budget["nodes"]), nodes).unwrap_or(0),
             Some(false) => usize::MAX,
@@ -78,7 +78,7 @@ mod tests {
     #[test]
     fn the_smallest_active_budget_for_drift_wins() {
         let monday_noon = "2026-01-05T12:00:00Z".parse().unwrap();
-        let allowed = |budgets| allowed_for_drift(&budgets, 11, monday_noon);
+        let allowed = |budgets| allowed(&budgets, "Drifted", 11, monday_noon);
         let frozen = |schedule| json!([{"nodes": "3"}, {"nodes": "0", "schedule": schedule, "duration": "8h"}]);
         assert_eq!(allowed(json!([{"nodes": "10%"}])), 2);
         assert_eq!(allowed(json!([{"nodes": "5"}, {"nodes": "0", "reasons": ["Drifted"]}])), 0);

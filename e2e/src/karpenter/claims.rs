@@ -18,7 +18,7 @@ use super::writer::Writer;
 use super::{discovery, drift, hash, names};
 use crate::aws::Aws;
 use crate::json::text;
-use crate::labels::ARCH;
+use crate::labels::{ARCH, INSTANCE_TYPE};
 use crate::{catalog, node};
 
 impl Pass<'_> {
@@ -37,10 +37,23 @@ impl Pass<'_> {
                 profile: text(&status["instanceProfile"]).to_owned(),
             };
             let claim = self.claims().create(new_claim(&launch, self.leader)).await?;
+            self.start_instance(&claim, &instance.id);
             self.memory.instances.insert(claim.name_any(), instance);
             created.push(claim.name_any());
         }
         Ok(created)
+    }
+
+    fn start_instance(&self, claim: &DynamicObject, id: &str) {
+        let cluster = self.cluster_name();
+        let tags = [
+            (names::CLUSTER_TAG, cluster),
+            (&format!("kubernetes.io/cluster/{cluster}"), "owned"),
+            (names::POOL, label(claim, names::POOL)),
+            (names::CLASS, label(claim, names::CLASS)),
+            (names::CLAIM_TAG, &claim.name_any()),
+        ];
+        self.aws.add_light_instance(id, label(claim, INSTANCE_TYPE), label(claim, names::ZONE), &tags);
     }
 
     pub async fn bring_up_claims(&mut self) {

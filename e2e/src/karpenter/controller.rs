@@ -109,6 +109,8 @@ impl Controller {
         if elected.as_ref().map(|pod| pod.uid()) != sitting.map(ResourceExt::uid) {
             self.leader = None;
             self.leader = elected.map(|pod| Leader::new(pod, &self.config)).transpose()?;
+            self.memory.collected_at = None;
+            self.shared.state().is_leading = self.leader.is_some();
             self.active.send_replace(self.leader.is_some());
             self.queue.send_replace(
                 self.leader.as_ref().and_then(|leader| Some(leader.setting("INTERRUPTION_QUEUE")?.to_owned())),
@@ -126,7 +128,10 @@ impl Pass<'_> {
         self.handle_interruptions().await;
         self.provision().await;
         self.disrupt().await;
+        self.consolidate().await;
         self.bring_up_claims().await;
         self.terminate().await;
+        self.collect_instances().await;
+        self.shared.state().passes += 1;
     }
 }

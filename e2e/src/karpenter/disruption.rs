@@ -1,4 +1,4 @@
-//! Replaces drifted nodes, within their pool's budgets and with the new nodes first.
+//! Replaces nodes, within their pool's budgets and with the new nodes first. Drifted ones are chosen here.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -22,7 +22,6 @@ use super::{budget, names, pods};
 use crate::resources::quantity;
 
 const EVENT_REPEAT: Duration = Duration::from_secs(120);
-const NO_BUDGET: &str = "No allowed disruptions for disruption reason Drifted due to blocking budget";
 
 impl Pass<'_> {
     pub async fn disrupt(&mut self) {
@@ -49,21 +48,10 @@ impl Pass<'_> {
     }
 
     async fn consider(&mut self, claim: &Arc<DynamicObject>) -> Result<()> {
-        let name = label(&**claim, names::POOL);
-        let (Some(pool), Some(node)) = (self.cluster.pools.get(name), self.cluster.node_of(claim)) else {
+        let Some((pool, node)) = self.candidate(claim) else {
             return Ok(());
         };
-        if self.is_leaving(claim) || self.cluster.class_of(&pool).is_none_or(|class| is_deleting(&*class)) {
-            return Ok(());
-        }
-        if let Some(obstacle) = self.obstacle(claim, &node) {
-            return self.report_blocked("NodeClaim", claim, &obstacle).await;
-        }
-        let (allowed, leaving) = self.drift_budget(&pool);
-        if allowed == 0 {
-            return self.report_blocked("NodePool", &pool, NO_BUDGET).await;
-        }
-        if leaving >= allowed {
+        if !self.may_disrupt(claim, &pool, &node, Cause::Drifted).await? {
             return Ok(());
         }
         let launches = match replicas(&pool) {
@@ -76,25 +64,65 @@ impl Pass<'_> {
                 Err(problem) => return self.report_blocked("NodeClaim", claim, &problem).await,
             },
         };
+        self.replace(claim, &pool, &node, launches, Cause::Drifted).await
+    }
+
+    /// The claim's pool and node, unless it is leaving or nothing could follow it.
+    pub fn candidate(&self, claim: &DynamicObject) -> Option<(Arc<DynamicObject>, Arc<Node>)> {
+        let pool = self.cluster.pools.get(label(claim, names::POOL))?;
+        let has_class = self.cluster.class_of(&pool).is_some_and(|class| !is_deleting(&*class));
+        Some((pool, self.cluster.node_of(claim)?)).filter(|_| has_class && !self.is_leaving(claim))
+    }
+
+    /// Whether the node's pods and the pool's budgets let it go. An event says what does not.
+    pub async fn may_disrupt(
+        &mut self,
+        claim: &DynamicObject,
+        pool: &DynamicObject,
+        node: &Node,
+        cause: Cause,
+    ) -> Result<bool> {
+        if let Some(obstacle) = self.obstacle(claim, node, cause) {
+            self.report_blocked("NodeClaim", claim, &obstacle).await?;
+            return Ok(false);
+        }
+        let (allowed, leaving) = self.budget(pool, cause);
+        if allowed == 0 {
+            let message = format!("No allowed disruptions for disruption reason {cause:?} due to blocking budget");
+            self.report_blocked("NodePool", pool, &message).await?;
+        }
+        Ok(leaving < allowed)
+    }
+
+    /// Launches the successors. The claim goes in a later pass, once they are up.
+    pub async fn replace(
+        &mut self,
+        claim: &Arc<DynamicObject>,
+        pool: &DynamicObject,
+        node: &Arc<Node>,
+        launches: Vec<Launch>,
+        cause: Cause,
+    ) -> Result<()> {
+        let (name, reason) = (pool.name_any(), format!("{cause:?}"));
         // Real Karpenter takes seconds to get here; without this read, a hold written just before a class could be missed.
-        if self.pools().api.get(name).await?.metadata.generation != pool.metadata.generation {
+        if self.pools().api.get(&name).await?.metadata.generation != pool.metadata.generation {
             return Ok(());
         }
         let mut conditions = Conditions::of(claim);
-        conditions.set("DisruptionReason", "True", "Drifted", "Drifted");
+        conditions.set("DisruptionReason", "True", &reason, &reason);
         self.claims().set_status(claim, &claim.data["status"], json!({"conditions": conditions.into_value()})).await?;
-        self.set_disrupted_taint(&node, true).await?;
+        self.set_disrupted_taint(node, true).await?;
         let successors = self.launch_all(launches).await?;
-        self.memory.replacements.push(Replacement { claim: claim.name_any(), successors });
-        self.record_disrupted(name);
+        self.memory.replacements.push(Replacement { claim: claim.name_any(), successors, cause });
+        self.record_disrupted(&name);
         Ok(())
     }
 
-    fn obstacle(&self, claim: &DynamicObject, node: &Node) -> Option<String> {
+    fn obstacle(&self, claim: &DynamicObject, node: &Node, cause: Cause) -> Option<String> {
         if annotation(node, names::DO_NOT_DISRUPT) == "true" {
             return Some(format!("Disruption is blocked through the {:?} annotation", names::DO_NOT_DISRUPT));
         }
-        if !claim.data["spec"]["terminationGracePeriod"].is_null() {
+        if cause == Cause::Drifted && !claim.data["spec"]["terminationGracePeriod"].is_null() {
             return None;
         }
         let budgets = self.cluster.budgets.all();
@@ -112,12 +140,12 @@ impl Pass<'_> {
     }
 
     /// How many of the pool's nodes may be leaving, and how many are.
-    fn drift_budget(&self, pool: &DynamicObject) -> (usize, usize) {
+    fn budget(&self, pool: &DynamicObject, cause: Cause) -> (usize, usize) {
         let mut claims = self.cluster.claims_of(&pool.name_any());
         claims.retain(|claim| conditions::is_true(claim, "Initialized"));
         let budgets = &pool.data["spec"]["disruption"]["budgets"];
         let leaving = claims.iter().filter(|claim| self.is_leaving(claim)).count();
-        (budget::allowed_for_drift(budgets, claims.len(), Timestamp::now()), leaving)
+        (budget::allowed(budgets, &format!("{cause:?}"), claims.len(), Timestamp::now()), leaving)
     }
 
     /// What must be launched for the claim's pods, or why they fit nowhere.
@@ -157,7 +185,7 @@ impl Pass<'_> {
                 if !successors.iter().all(|successor| conditions::is_true(successor, "Initialized")) {
                     return Ok(());
                 }
-                self.delete_claim(&claim, Cause::Drifted).await?;
+                self.delete_claim(&claim, replacement.cause).await?;
             }
         }
         self.memory.replacements.retain(|other| other.claim != replacement.claim);

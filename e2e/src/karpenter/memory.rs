@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use super::discovery::Discovery;
+use super::shared::Cause;
 use crate::resources::Resources;
 
 /// What outlives a pass.
@@ -12,12 +13,16 @@ pub struct Memory {
     /// By the name of the claim.
     pub instances: BTreeMap<String, Instance>,
     pub replacements: Vec<Replacement>,
+    /// By the name of the claim.
+    pub tenancies: BTreeMap<String, Tenancy>,
+    /// When the present leader last looked for instances that have no claim.
+    pub collected_at: Option<Instant>,
     pub discovery: Discovery,
     /// When each object last had each event.
     pub events: BTreeMap<(String, String), Instant>,
 }
 
-/// What EC2 would know about a claim's instance. None is made in the sandbox's EC2.
+/// What a claim's instance was launched with.
 #[derive(Clone)]
 pub struct Instance {
     pub id: String,
@@ -34,4 +39,11 @@ pub struct Instance {
 pub struct Replacement {
     pub claim: String,
     pub successors: Vec<String>,
+    pub cause: Cause,
+}
+
+/// The pods on a node, and since when they have been the same.
+pub struct Tenancy {
+    pub pods: BTreeSet<String>,
+    pub since: Instant,
 }

@@ -1,7 +1,7 @@
 //! A stand-in for the Karpenter controller.
 //!
 //! It works only while a Karpenter pod is ready, and writes as that pod's service account. It
-//! launches, drifts, replaces and drains nodes; it never consolidates or expires them.
+//! launches, drifts, consolidates and drains nodes, and collects instances that have no claim. It never expires a node.
 
 mod bin;
 mod budget;
@@ -9,7 +9,9 @@ mod cache;
 mod claims;
 mod classes;
 mod cluster;
+mod collector;
 mod conditions;
+mod consolidation;
 mod controller;
 mod discovery;
 mod disruption;
@@ -66,6 +68,28 @@ impl Karpenter {
     /// or only stamps them with the new hash, as its code suggests.
     pub fn set_upgrade_drifts_nodes(&self, drifts: bool) {
         self.control(|state| state.upgrade_spares_nodes = !drifts);
+    }
+
+    /// Whether consolidation also removes the nodes that no pod needs: empty ones, and those whose pods fit on the
+    /// others. At first it only replaces a busy node with a cheaper one, so that a scenario can count its nodes.
+    pub fn set_removes_spare_nodes(&self, removes: bool) {
+        self.control(|state| state.removes_spare_nodes = removes);
+    }
+
+    /// Whether it plays a ready Karpenter pod at present.
+    pub fn is_leading(&self) -> bool {
+        self.shared.state().is_leading
+    }
+
+    /// Asks for a pass, and returns how many have ended so far.
+    pub(crate) fn request_pass(&self) -> u64 {
+        self.shared.wake.notify_one();
+        self.shared.state().passes
+    }
+
+    /// The ids of the instances that it terminated because they had no claim.
+    pub fn collected_instances(&self) -> Vec<String> {
+        self.shared.state().collected_instances.clone()
     }
 
     /// A paused stand-in does nothing, although its pods stay ready.

@@ -1,4 +1,4 @@
-//! Karpenter's labels, annotations, finalizers and taints.
+//! Karpenter's labels, annotations, tags, finalizers and taints.
 
 pub const POOL: &str = "karpenter.sh/nodepool";
 pub const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
@@ -15,6 +15,9 @@ pub const POOL_HASH_VERSION: &str = "karpenter.sh/nodepool-hash-version";
 pub const CLASS_HASH: &str = "karpenter.k8s.aws/ec2nodeclass-hash";
 pub const CLASS_HASH_VERSION: &str = "karpenter.k8s.aws/ec2nodeclass-hash-version";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+
+pub const CLUSTER_TAG: &str = "eks:eks-cluster-name";
+pub const CLAIM_TAG: &str = "karpenter.sh/nodeclaim";
 
 pub const FINALIZER: &str = "karpenter.sh/termination";
 pub const CLASS_FINALIZER: &str = "karpenter.k8s.aws/termination";

@@ -35,6 +35,10 @@ impl<'a> Pass<'a> {
         }
     }
 
+    pub fn cluster_name(&self) -> &'a str {
+        self.leader.setting("CLUSTER_NAME").unwrap_or(self.aws.cluster_name())
+    }
+
     pub fn pools(&self) -> Writer<'a, DynamicObject> {
         Writer { api: api(&self.leader.client, "NodePool"), cache: &self.cluster.pools }
     }

@@ -98,7 +98,7 @@ impl Pass<'_> {
         let dynamic = self.cluster.our_pools().into_iter().filter(|pool| replicas(pool).is_none());
         let mut sources: Vec<_> = dynamic.filter_map(|pool| self.source(&pool, candidate)).collect();
         sources.sort_by_key(|source| Reverse(source.pool.data["spec"]["weight"].as_i64()));
-        Scheduler { bins, sources, region: self.aws.region().to_owned(), launches: Vec::new() }
+        Scheduler { bins, sources, region: self.aws.region().to_owned(), launches: Vec::new(), ceiling: None }
     }
 
     /// `None` if the pool may not launch.

@@ -11,7 +11,7 @@ use super::bin::Bin;
 use super::needs::Needs;
 use super::requirements::{Layers, admits, allows};
 use super::{discovery, drift, names, pods};
-use crate::catalog::{self, INSTANCE_TYPES};
+use crate::catalog::{self, INSTANCE_TYPES, InstanceType};
 use crate::json::{entries, items, text};
 use crate::labels::{Labels, labels};
 use crate::resources::{Resources, quantity};
@@ -32,12 +32,20 @@ pub struct Launch {
     pub subnet: String,
 }
 
+/// What a launch must beat to be worth a replacement.
+#[derive(Clone, Copy)]
+pub struct Ceiling {
+    pub price: f64,
+    pub allows_spot: bool,
+}
+
 pub struct Scheduler {
     pub bins: Vec<Bin>,
     /// Heaviest first.
     pub sources: Vec<Source>,
     pub region: String,
     pub launches: Vec<Launch>,
+    pub ceiling: Option<Ceiling>,
 }
 
 impl Scheduler {
@@ -103,6 +111,9 @@ impl Scheduler {
             .filter(|machine| needs.is_none_or(|needs| catalog::allocatable(machine.capacity).covers(needs.requests)))
             .filter(|machine| discovery::image_for(&source.class.data["status"], machine.arch()).is_some())
             .flat_map(|machine| offerings.iter().map(move |offering| (machine, offering)))
+            .filter(|(machine, (_, offering))| {
+                self.ceiling.is_none_or(|ceiling| ceiling.admits(machine, &offering[names::CAPACITY_TYPE]))
+            })
             .find_map(|(machine, (subnet, offering))| {
                 let layers = Layers(&[&machine.labels, offering, &custom]);
                 let fits =
@@ -155,6 +166,12 @@ impl Scheduler {
             }
         }
         offerings
+    }
+}
+
+impl Ceiling {
+    fn admits(self, machine: &InstanceType, capacity_type: &str) -> bool {
+        machine.price(capacity_type) < self.price && (self.allows_spot || capacity_type != "spot")
     }
 }
 

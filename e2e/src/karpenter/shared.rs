@@ -17,6 +17,8 @@ pub struct Termination {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     Drifted,
+    Empty,
+    Underutilized,
     Interrupted,
     /// A static pool's `replicas` was lowered.
     ScaledDown,
@@ -35,7 +37,11 @@ pub struct Shared {
 pub struct State {
     pub ami_release: u32,
     pub upgrade_spares_nodes: bool,
+    pub removes_spare_nodes: bool,
     pub paused: bool,
+    pub is_leading: bool,
+    pub passes: u64,
+    pub collected_instances: Vec<String>,
     pub interrupted_instances: Vec<String>,
     pub terminations: Vec<Termination>,
     pub most_disrupted: BTreeMap<String, usize>,

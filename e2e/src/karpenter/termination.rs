@@ -84,6 +84,9 @@ impl Pass<'_> {
 
     async fn finalize_claim(&mut self, claim: &Arc<DynamicObject>) -> Result<()> {
         let Some(node) = self.cluster.node_of(claim) else {
+            if let Some(instance) = self.memory.instances.get(&claim.name_any()) {
+                self.aws.end_light_instance(&instance.id);
+            }
             self.claims().remove_finalizer(claim, names::FINALIZER).await?;
             self.memory.instances.remove(&claim.name_any());
             return Ok(());

@@ -10,7 +10,7 @@ use kube::{Api, Client};
 use serde_json::json;
 
 use crate::aws::{Aws, Launched};
-use crate::catalog::{INSTANCE_TYPES, allocatable};
+use crate::catalog::{InstanceType, allocatable};
 use crate::karpenter::profile_may_join;
 use crate::node;
 
@@ -38,8 +38,7 @@ pub async fn register_instances(client: Client, aws: Aws) {
 /// Karpenter adds the claim's labels and taints itself, and lifts the `unregistered` taint.
 async fn register(nodes: &Api<Node>, aws: &Aws, instance: &Launched) -> Result<()> {
     let name = &instance.private_dns_name;
-    let machine = INSTANCE_TYPES.iter().find(|machine| machine.name() == instance.instance_type);
-    let machine = machine.context("its type is not in the catalogue")?;
+    let machine = InstanceType::named(&instance.instance_type).context("its type is not in the catalogue")?;
     if nodes.get_opt(name).await?.is_some() {
         return Ok(());
     }

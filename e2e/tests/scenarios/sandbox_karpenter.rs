@@ -1,5 +1,9 @@
 //! The Karpenter stand-in and the chart registry behave as the other scenarios assume.
 
+mod collector;
+mod consolidation;
+mod setup;
+
 use std::collections::BTreeSet;
 
 use aws_sdk_ec2::types::Tag;
@@ -8,8 +12,9 @@ use kfs_e2e::karpenter::Cause;
 use kfs_e2e::{Options, registry};
 use serde_json::{Value, json};
 
+use self::setup::{CLASS, class, install, let_nodes_join, pool, run_karpenter, wait_reason};
+
 const POOL: &str = "karpenter.sh/nodepool";
-const CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 const ZONE: &str = "topology.kubernetes.io/zone";
 
 #[tokio::test]
@@ -17,6 +22,7 @@ async fn karpenter_launches_drifts_replaces_and_drains() {
     let s = Scenario::without_operator(Options::default()).await;
     helm_pulls_the_chart(&s).await;
     install(&s).await;
+    s.wait_for_garbage_collector().await;
     the_crds_refuse_what_karpenter_would(&s).await;
     a_class_says_what_it_lacks(&s).await;
     nodes_register_once_their_role_may_join(&s).await;
@@ -39,19 +45,6 @@ async fn helm_pulls_the_chart(s: &Scenario) {
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     let answer = client.get(format!("http://{}/v2/", s.registry.host())).send().await;
     assert_eq!(answer.unwrap().status(), 503);
-}
-
-async fn install(s: &Scenario) {
-    for (_, crd) in registry::crds("1.11.3").unwrap() {
-        s.apply_yaml(&crd).await;
-    }
-    s.create_service_role("nodes", "ec2.amazonaws.com").await;
-    s.add_group_node("system").await.unwrap();
-    s.kubectl("create clusterrolebinding karpenter --clusterrole cluster-admin --serviceaccount default:default")
-        .ok()
-        .await;
-    s.wait_for_garbage_collector().await;
-    run_karpenter(s, "1.11.3").await;
 }
 
 async fn the_crds_refuse_what_karpenter_would(s: &Scenario) {
@@ -90,8 +83,7 @@ async fn nodes_register_once_their_role_may_join(s: &Scenario) {
         claims.len() == 3 && claims.iter().all(|claim| condition(claim, "Registered")["reason"] == "NodeNotFound")
     })
     .await;
-    let entry = s.eks().create_access_entry().cluster_name(s.aws.cluster_name());
-    entry.principal_arn(s.aws.iam_arn("role/nodes")).r#type("EC2_LINUX").send().await.unwrap();
+    let_nodes_join(s).await;
     s.wait_rolled_out("default/app").await;
     let nodes = s.list("node", POOL).await;
     let zones: BTreeSet<_> = nodes.iter().map(|node| text(&node["metadata"]["labels"][ZONE])).collect();
@@ -210,68 +202,6 @@ async fn a_class_goes_last_with_its_instance_profile(s: &Scenario) {
     s.wait_gone("ec2nodeclass", "main").await;
     assert!(s.list("node", POOL).await.is_empty());
     assert_eq!(instance_profiles(s).await, 0);
-}
-
-async fn run_karpenter(s: &Scenario, version: &str) {
-    let labels = json!({"app.kubernetes.io/name": "karpenter"});
-    let container = json!({
-        "name": "controller",
-        "image": format!("{}:{version}@{}", registry::IMAGE_REPOSITORY, registry::image_digest(version)),
-        "env": [
-            {"name": "INTERRUPTION_QUEUE", "value": "interruptions"},
-            {"name": "FEATURE_GATES", "value": "NodeRepair=false,StaticCapacity=true"},
-        ],
-    });
-    s.apply(json!({
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"namespace": "default", "name": "karpenter", "labels": labels},
-        "spec": {
-            "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels}, "spec": {"nodeName": "system", "containers": [container]}},
-        },
-    }))
-    .await;
-    s.wait_rolled_out("default/karpenter").await;
-}
-
-fn class(s: &Scenario) -> Value {
-    let network = s.aws.network();
-    json!({
-        "apiVersion": "karpenter.k8s.aws/v1",
-        "kind": "EC2NodeClass",
-        "metadata": {"name": "main"},
-        "spec": {
-            "role": "nodes",
-            "amiSelectorTerms": [{"alias": "al2023@latest"}],
-            "subnetSelectorTerms": [{"id": network.private[0].id}, {"id": network.private[1].id}],
-            "securityGroupSelectorTerms": [{"id": network.cluster_security_group_id}],
-        },
-    })
-}
-
-/// A pool whose drifted nodes stay.
-fn pool(name: &str) -> Value {
-    json!({
-        "apiVersion": "karpenter.sh/v1",
-        "kind": "NodePool",
-        "metadata": {"name": name},
-        "spec": {
-            "disruption": {"consolidateAfter": "0s", "budgets": [{"nodes": "0", "reasons": ["Drifted"]}]},
-            "template": {"spec": {
-                "nodeClassRef": {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "main"},
-                "requirements": [{"key": "karpenter.k8s.aws/instance-generation", "operator": "Gt", "values": ["2"]}],
-            }},
-        },
-    })
-}
-
-async fn wait_reason(s: &Scenario, kind: &str, name: &str, condition_type: &str, reason: &str) {
-    s.wait_for(kind, name, |object| {
-        let condition = condition(object, condition_type);
-        condition["reason"] == reason && condition["observedGeneration"] == object["metadata"]["generation"]
-    })
-    .await;
 }
 
 async fn instance_profiles(s: &Scenario) -> usize {

@@ -8,9 +8,19 @@ use crate::aws::Aws;
 use crate::aws::reply::Reply;
 use crate::aws::request::Request;
 
+impl Aws {
+    /// Puts a new image behind each of SSM's parameters for the latest release. Only the real Karpenter reads them.
+    pub fn publish_ami(&self) {
+        self.state().image_release += 1;
+    }
+}
+
 pub fn public_parameter(aws: &Aws, request: &Request) -> Option<Reply> {
     let name = Some(request.text("Name")).filter(|name| name.starts_with("/aws/service/"))?;
-    let id = format!("ami-{}", &hex::encode(Sha256::digest(name))[..17]);
+    // A parameter that names a version never moves.
+    let release =
+        if name.contains("/latest/") || name.contains("/recommended/") { aws.state().image_release } else { 0 };
+    let id = format!("ami-{}", &hex::encode(Sha256::digest(format!("{name} {release}")))[..17]);
     aws.state().images.insert(id.clone(), name.to_owned());
     Some(Reply::json(&json!({"Parameter": {"Name": name, "Type": "String", "Value": id}})))
 }

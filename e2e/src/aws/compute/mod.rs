@@ -1,8 +1,9 @@
-//! What the real Karpenter needs of EC2, SSM and the price list, and moto lacks or is slow to give.
+//! What Karpenter needs of EC2, SSM and the price list, and moto lacks or is slow to give.
 
 mod answers;
 mod fleet;
 mod images;
+mod light_instances;
 mod offers;
 mod reservations;
 
@@ -24,7 +25,11 @@ pub async fn handle(aws: &Aws, request: &Request) -> Result<Reply> {
         "GetParameter" => images::public_parameter(aws, request),
         "DescribeImages" => images::describe(aws, request),
         "DescribeCapacityReservations" => Some(reservations::describe(aws, request)),
-        "DescribeInstances" => Some(reservations::mark_instances(aws, aws.moto().forward(request).await?)),
+        "DescribeInstances" => {
+            let described = reservations::mark_instances(aws, aws.moto().forward(request).await?);
+            Some(light_instances::add_to(aws, request, described)?)
+        }
+        "TerminateInstances" => light_instances::terminate(aws, request),
         "CreateFleet" => Some(fleet::create(aws, request).await?),
         _ => None,
     };

@@ -1,4 +1,4 @@
-//! Instance types, where they are offered, and made-up prices.
+//! Instance types, where they are offered, and at what price.
 
 use std::collections::BTreeSet;
 
@@ -9,8 +9,6 @@ use crate::aws::Aws;
 use crate::aws::reply::Reply;
 use crate::aws::xml::Element;
 use crate::catalog::{INSTANCE_TYPES, InstanceType};
-
-const SPOT_DISCOUNT: f64 = 0.4;
 
 pub fn instance_types() -> Reply {
     list_reply("instanceTypeSet", INSTANCE_TYPES.iter().map(describe))
@@ -39,18 +37,18 @@ fn describe(machine: &InstanceType) -> Vec<Element> {
 }
 
 pub fn offerings(aws: &Aws) -> Reply {
-    let offerings = in_each_zone(aws).map(|(machine, _, zone)| {
+    let offerings = in_each_zone(aws).map(|(machine, zone)| {
         leaves([("instanceType", machine.name()), ("locationType", "availability-zone"), ("location", zone)])
     });
     list_reply("instanceTypeOfferingSet", offerings)
 }
 
 pub fn spot_prices(aws: &Aws) -> Reply {
-    let prices = in_each_zone(aws).map(|(machine, price, zone)| {
+    let prices = in_each_zone(aws).map(|(machine, zone)| {
         leaves([
             ("instanceType", machine.name()),
             ("availabilityZone", zone),
-            ("spotPrice", &(price * SPOT_DISCOUNT).to_string()),
+            ("spotPrice", &machine.price("spot").to_string()),
             ("timestamp", "2026-01-01T00:00:00Z"),
         ])
     });
@@ -58,8 +56,8 @@ pub fn spot_prices(aws: &Aws) -> Reply {
 }
 
 pub fn on_demand_prices() -> Reply {
-    let products = priced().map(|(machine, price)| {
-        let dimensions = json!({"hour": {"pricePerUnit": {"USD": price.to_string()}}});
+    let products = INSTANCE_TYPES.iter().map(|machine| {
+        let dimensions = json!({"hour": {"pricePerUnit": {"USD": machine.price("on-demand").to_string()}}});
         let product = json!({
             "product": {"attributes": {"instanceType": machine.name()}},
             "terms": {"OnDemand": {"offer": {"priceDimensions": dimensions}}},
@@ -69,12 +67,7 @@ pub fn on_demand_prices() -> Reply {
     Reply::json(&json!({"PriceList": products.collect::<Vec<_>>()}))
 }
 
-/// Prices rise in the catalogue's order.
-fn priced() -> impl Iterator<Item = (&'static InstanceType, f64)> {
-    INSTANCE_TYPES.iter().zip((100..).map(|thousandths| f64::from(thousandths) / 1000.0))
-}
-
-fn in_each_zone(aws: &Aws) -> impl Iterator<Item = (&'static InstanceType, f64, &str)> {
+fn in_each_zone(aws: &Aws) -> impl Iterator<Item = (&'static InstanceType, &str)> {
     let zones = BTreeSet::from(aws.network().subnets().map(|subnet| subnet.zone.as_str()));
-    zones.into_iter().flat_map(|zone| priced().map(move |(machine, price)| (machine, price, zone)))
+    zones.into_iter().flat_map(|zone| INSTANCE_TYPES.iter().map(move |machine| (machine, zone)))
 }
