@@ -1,5 +1,6 @@
 //! Scenarios: each runs in a sandbox of its own. `docs/sandbox.md` says how to write one.
 
+mod approvals;
 mod bad_input;
 mod bootstrap;
 mod chart;
@@ -10,6 +11,8 @@ mod doctor;
 mod examples;
 mod faults;
 mod gitops;
+mod guard;
+mod healing;
 mod holds;
 mod import;
 mod orphans;
