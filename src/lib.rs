@@ -1,15 +1,20 @@
 //! Runs Karpenter on EKS Fargate from one resource, and lets no edit cost a node without a yes.
 //!
-//! Imports point one way, down this list: [`cli`], [`controller`], [`stages`], [`aws`] and
-//! [`cluster`], [`desired`], [`plan`], [`api`]. The last three do no I/O.
+//! `docs/architecture.md` says what each module is for, and which way imports point.
 
 pub mod api;
 pub mod aws;
+pub mod bootstrap;
 pub mod cli;
 pub mod cluster;
 pub mod controller;
 pub mod desired;
-pub mod fence;
-pub mod plan;
-pub mod stages;
+pub mod doctor;
+pub mod import;
+pub mod model;
+pub mod overview;
+pub mod preview;
+pub mod reconcile;
+pub mod registry;
 mod sync;
+pub mod write_deadline;

@@ -7,7 +7,7 @@ use super::tags::{is_ours, retag_eks, tag_change, tags_from, tags_to};
 use super::{Aws, Called, Result, owned};
 use crate::api::StringMap;
 use crate::desired::tags::Retag;
-use crate::plan::{Change, Problem, Step, Verb};
+use crate::model::{Change, Problem, Reason, Step, Verb};
 
 pub const KIND: &str = "access entry";
 /// An entry is bound to its role's hidden id, and looks fine after the role is made anew.
@@ -77,7 +77,7 @@ pub fn diff(wanted: &Wanted, live: Option<&Live>) -> Result<Vec<Step<Write>>, Pr
     let fits = live.admits(entry_type);
     if !fits && own_role.is_none() {
         return Err(Problem::stalled(
-            "WrongAccessEntryType",
+            Reason::WrongAccessEntryType,
             format!(
                 "the access entry of {role_arn} has type {}, and joining this way needs {entry_type}",
                 live.entry_type

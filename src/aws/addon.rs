@@ -7,7 +7,7 @@ use super::tags::{is_ours, retag_eks, tag_change, tags_from, tags_to};
 use super::{Aws, Called, Result, owned};
 use crate::api::StringMap;
 use crate::desired::tags::Retag;
-use crate::plan::{Change, Impact, Step, Verb};
+use crate::model::{Change, Impact, Step, Verb};
 
 pub const KIND: &str = "EKS add-on";
 

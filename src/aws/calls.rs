@@ -8,12 +8,12 @@ use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 
-use crate::fence::Fence;
+use crate::write_deadline::WriteDeadline;
 
 #[derive(Clone, Debug)]
 pub struct Calls {
     pub counts: Family<CallCount, Counter>,
-    fence: Fence,
+    write_deadline: WriteDeadline,
 }
 
 #[derive(Clone, Debug, EncodeLabelSet, Hash, PartialEq, Eq)]
@@ -25,8 +25,8 @@ pub struct CallCount {
 }
 
 impl Calls {
-    pub(super) fn new(fence: Fence) -> Self {
-        Self { counts: Family::default(), fence }
+    pub(super) fn new(write_deadline: WriteDeadline) -> Self {
+        Self { counts: Family::default(), write_deadline }
     }
 }
 
@@ -42,7 +42,7 @@ impl Intercept for Calls {
         _: &RuntimeComponents,
         _: &mut ConfigBag,
     ) -> Result<(), BoxError> {
-        if self.fence.is_open() { Ok(()) } else { Err("the leader's lease has run out".into()) }
+        if self.write_deadline.is_open() { Ok(()) } else { Err("the leader's lease has run out".into()) }
     }
 
     fn read_after_attempt(

@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Aws, Called, Result, owned};
 use crate::desired::facts::{Authentication, Cluster};
-use crate::plan::Problem;
+use crate::model::{Problem, Reason};
 
 pub const KIND: &str = "EKS cluster";
 
@@ -21,18 +21,22 @@ pub async fn observe(aws: &Aws, name: &str) -> Result<Option<Cluster>> {
 pub async fn require(aws: &Aws, name: &str) -> Result<Cluster, Problem> {
     let cluster = observe(aws, name).await?.ok_or_else(|| {
         Problem::stalled(
-            "ClusterNotFound",
+            Reason::ClusterNotFound,
             format!("this account has no EKS cluster {name} in {}", aws.region),
             "give the name that `aws eks list-clusters` shows, and check AWS_REGION and the credentials",
         )
     })?;
     if !matches!(cluster.status.as_str(), "ACTIVE" | "UPDATING") {
         aws.cache.forget(KIND, name);
-        return Err(Problem::waiting("ClusterNotActive", format!("cluster {name} is {}", cluster.status)));
+        return Err(Problem::waiting(Reason::ClusterNotActive, format!("cluster {name} is {}", cluster.status)));
     }
     if cluster.partition == "aws-us-gov" {
         let cause = "EKS does not offer Fargate in GovCloud";
-        return Err(Problem::stalled("UnsupportedPartition", cause, "run Karpenter on a managed node group there"));
+        return Err(Problem::stalled(
+            Reason::UnsupportedPartition,
+            cause,
+            "run Karpenter on a managed node group there",
+        ));
     }
     Ok(cluster)
 }

@@ -3,7 +3,7 @@
 use aws_sdk_iam::error::{BuildError, ProvideErrorMetadata, SdkError};
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 
-use crate::plan::Problem;
+use crate::model::{Problem, Reason};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -70,15 +70,15 @@ impl Error {
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         if error.is_passing() {
-            Problem::waiting("Retrying", format!("retrying, because {error}"))
+            Problem::waiting(Reason::Retrying, format!("retrying, because {error}"))
         } else if error.is_denied() {
             let fix = format!(
                 "allow {} for this identity. For the operator, run `kfs bootstrap` again, with flags for each role, policy, queue or chart repository that the spec names",
                 error.action
             );
-            Problem::stalled("AccessDenied", error.to_string(), fix)
+            Problem::stalled(Reason::AccessDenied, error.to_string(), fix)
         } else {
-            Problem::stalled("AwsRefused", error.to_string(), "correct what AWS's message names")
+            Problem::stalled(Reason::AwsRefused, error.to_string(), "correct what AWS's message names")
         }
     }
 }

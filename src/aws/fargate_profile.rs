@@ -9,7 +9,7 @@ use super::{Aws, Called, Result, owned};
 use crate::api::StringMap;
 use crate::desired::profiles::{Profile, Selector};
 use crate::desired::tags::Retag;
-use crate::plan::{Change, Impact, Step, Verb};
+use crate::model::{Change, Impact, Problem, Reason, Step, Verb};
 
 pub const KIND: &str = "Fargate profile";
 
@@ -111,7 +111,7 @@ fn live(name: &str, profile: &FargateProfile) -> Live {
     }
 }
 
-pub fn check_owned(live: &Live, tags: &StringMap) -> crate::plan::Result<()> {
+pub fn check_owned(live: &Live, tags: &StringMap) -> crate::model::Result<()> {
     super::tags::check_owned(KIND, live.name(), &live.tags, tags)
 }
 
@@ -162,4 +162,8 @@ impl super::Write for Write {
         }
         Ok(())
     }
+}
+
+pub fn busy(profile: &str, status: &str) -> Problem {
+    Problem::waiting(Reason::ProfileBusy, format!("profile {profile} is {status}, which takes a few minutes"))
 }

@@ -4,7 +4,7 @@ use aws_sdk_iam::types::InstanceProfile;
 
 use super::{Aws, Called, Result};
 use crate::desired::facts::Cluster;
-use crate::plan::{Change, Step, Verb};
+use crate::model::{Change, Step, Verb};
 
 const KIND: &str = "instance profile";
 

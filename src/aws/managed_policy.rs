@@ -7,7 +7,7 @@ use super::tags::{check_owned, tag_change};
 use super::{Aws, Called, Result, owned};
 use crate::api::StringMap;
 use crate::desired::bootstrap::Policy;
-use crate::plan::{Change, Problem, Step, Verb, policy};
+use crate::model::{Change, Problem, Step, Verb, policy};
 
 const KIND: &str = "IAM policy";
 const MOST_VERSIONS: usize = 5;

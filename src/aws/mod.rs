@@ -33,8 +33,8 @@ pub use calls::{CallCount, Calls};
 pub use error::{Called, Error, Result};
 pub use tags::is_ours;
 
-use crate::fence::Fence;
-use crate::plan::{Change, Problem};
+use crate::model::{Change, Problem, Reason};
+use crate::write_deadline::WriteDeadline;
 
 pub struct Aws {
     pub ec2: aws_sdk_ec2::Client,
@@ -56,20 +56,24 @@ pub trait Write {
 
 impl Aws {
     /// Follows the SDK's usual settings.
-    pub async fn from_env(fence: Fence) -> Result<Self, Problem> {
+    pub async fn from_env(write_deadline: WriteDeadline) -> Result<Self, Problem> {
         let timeouts = TimeoutConfig::builder()
             .operation_attempt_timeout(Duration::from_secs(8))
             .operation_timeout(Duration::from_secs(20))
             .build();
         let config = aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts).load().await;
         match config.region().map(Region::to_string) {
-            Some(region) => Ok(Self::new(&config, region, fence)),
-            None => Err(Problem::stalled("NoRegion", "no AWS region is set", "set AWS_REGION to the cluster's region")),
+            Some(region) => Ok(Self::new(&config, region, write_deadline)),
+            None => Err(Problem::stalled(
+                Reason::NoRegion,
+                "no AWS region is set",
+                "set AWS_REGION to the cluster's region",
+            )),
         }
     }
 
-    fn new(config: &SdkConfig, region: String, fence: Fence) -> Self {
-        let calls = Calls::new(fence);
+    fn new(config: &SdkConfig, region: String, write_deadline: WriteDeadline) -> Self {
+        let calls = Calls::new(write_deadline);
         macro_rules! client {
             ($sdk:ident) => {
                 $sdk::Client::from_conf($sdk::config::Builder::from(config).interceptor(calls.clone()).build())

@@ -7,7 +7,7 @@ use super::{Aws, Called, Result};
 use crate::api::StringMap;
 use crate::desired::facts::Cluster;
 use crate::desired::roles::AUDIENCE;
-use crate::plan::{Change, Step, Verb};
+use crate::model::{Change, Step, Verb};
 
 const KIND: &str = "OIDC provider";
 

@@ -10,7 +10,7 @@ use super::{Aws, Called, Result};
 use crate::api::StringMap;
 use crate::desired::interruption::Queue;
 use crate::desired::tags::Retag;
-use crate::plan::{Change, Problem, Step, Verb, policy};
+use crate::model::{Change, Problem, Step, Verb, policy};
 
 pub const KIND: &str = "SQS queue";
 const POLICY: &str = "Policy";

@@ -10,7 +10,7 @@ use super::{Aws, Called, Error, Result, owned};
 use crate::api::StringMap;
 use crate::desired::roles::{INLINE_POLICY, Role};
 use crate::desired::tags::Retag;
-use crate::plan::{Change, Problem, Step, Verb, policy};
+use crate::model::{Change, Problem, Step, Verb, policy};
 
 pub const KIND: &str = "IAM role";
 

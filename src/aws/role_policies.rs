@@ -6,7 +6,7 @@ use super::iam::decode;
 use super::role::Head;
 use super::{Aws, Called, Result, managed_policy};
 use crate::desired::facts::name_in;
-use crate::plan::permission::Request;
+use crate::model::permission::Request;
 
 #[derive(Clone, Debug)]
 pub struct Policies {

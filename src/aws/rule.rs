@@ -8,7 +8,7 @@ use super::{Aws, Called, Error, Result, owned};
 use crate::api::StringMap;
 use crate::desired::interruption::Rule;
 use crate::desired::tags::Retag;
-use crate::plan::{Change, Problem, Step, Verb};
+use crate::model::{Change, Problem, Step, Verb};
 
 pub const KIND: &str = "EventBridge rule";
 const TARGET_ID: &str = "karpenter";

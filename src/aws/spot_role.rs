@@ -1,7 +1,7 @@
 //! The service-linked role for Spot. The whole account shares it, so a stack never deletes it.
 
 use super::{Aws, Called, Result, Write};
-use crate::plan::{Change, Step, Verb};
+use crate::model::{Change, Step, Verb};
 
 const KIND: &str = "service-linked role";
 const NAME: &str = "AWSServiceRoleForEC2Spot";

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Aws, Called, Result};
 use crate::api::{StringMap, marks};
 use crate::desired::tags::{Retag, retag};
-use crate::plan::{Change, Problem, Verb};
+use crate::model::{Change, Problem, Reason, Verb};
 
 pub fn is_ours(tags: &StringMap) -> bool {
     tags.contains_key(marks::STACK)
@@ -19,7 +19,7 @@ pub(super) fn check_owned(kind: &str, name: &str, live: &StringMap, wanted: &Str
     match mark.filter(|mark| !live.contains_key(*mark)) {
         None => Ok(()),
         Some(mark) => Err(Problem::stalled(
-            "Conflict",
+            Reason::Conflict,
             format!("{kind} {name} exists without the tag {mark}, so it is someone else's and is left alone"),
             "delete it, or add that tag to hand it over",
         )),

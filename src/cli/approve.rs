@@ -5,12 +5,11 @@ use std::process::ExitCode;
 use serde_json::{Value, json};
 
 use super::tell;
-use crate::cluster::{self, Kube, Object, Query, apply};
-use crate::desired::kinds::STACK;
-use crate::fence::Fence;
-use crate::plan::fields::{items, text};
-use crate::plan::{Result, listing};
-use crate::stages;
+use crate::cluster::{self, Kube, apply, stacks};
+use crate::model::fields::{items, text};
+use crate::model::kinds::STACK;
+use crate::model::{Object, Reason, Result, listing};
+use crate::write_deadline::WriteDeadline;
 
 /// Let a rollout replace its nodes, by adding its id to spec.approvals
 ///
@@ -25,11 +24,11 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     const TRIES: usize = 10;
-    let kube = Kube::from_env(Fence::default()).await?;
+    let kube = Kube::from_env(WriteDeadline::default()).await?;
     let mut stack = approve(&kube, &args.ids).await;
     // The operator writes the status all the time, which outdates the read.
     for _ in 1..TRIES {
-        if stack.as_ref().is_err_and(|problem| problem.reason == "Outdated") {
+        if stack.as_ref().is_err_and(|problem| problem.reason == Reason::Outdated) {
             stack = approve(&kube, &args.ids).await;
         }
     }
@@ -64,8 +63,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
 /// Returns the stack as it was before.
 async fn approve(kube: &Kube, ids: &[String]) -> Result<Object> {
-    let stacks = kube.list(Query::all(STACK)).await?;
-    let stack = stages::require_in_charge(&stacks)?;
+    let stacks = stacks::all(kube).await?;
+    let stack = stacks::require_in_charge(&stacks)?;
     let before = items(&stack.spec()["approvals"]);
     let mut approvals = before.to_vec();
     for id in ids {

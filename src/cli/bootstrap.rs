@@ -8,11 +8,11 @@ use serde_json::json;
 use super::flags::cluster_name;
 use super::{print, tell, yaml};
 use crate::aws::{self, Aws};
+use crate::bootstrap::{self, Bootstrap, Request};
 use crate::desired::bootstrap::{Grant, Wanted, selector};
 use crate::desired::profiles::Selector;
-use crate::fence::Fence;
-use crate::plan::{Change, Impact, Problem, Result};
-use crate::stages::bootstrap::{self, Bootstrap, Request};
+use crate::model::{Change, Impact, Problem, Reason, Result};
+use crate::write_deadline::WriteDeadline;
 
 /// A profile can wait behind another one, or behind an update of the cluster.
 const PROFILE_PATIENCE: Duration = Duration::from_mins(30);
@@ -109,7 +109,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             "destroy what Terraform made with Terraform",
         ));
     }
-    let aws = Aws::from_env(Fence::default()).await?;
+    let aws = Aws::from_env(WriteDeadline::default()).await?;
     // Not retried, so that missing credentials are reported at once.
     let cluster = aws::cluster::require(&aws, &args.cluster).await.map_err(for_a_person)?;
     let mut run = Bootstrap::new(&aws, args.dry_run, if args.dry_run { announce_planned } else { announce });
@@ -150,7 +150,7 @@ async fn persist<T>(aws: &Aws, mut pass: impl AsyncFnMut() -> Result<T>) -> Resu
             Err(problem) if !problem.is_stalled() => problem,
             result => return result.map_err(for_a_person),
         };
-        if problem.reason == "ProfileBusy" || problem.cause.contains("ResourceInUseException") {
+        if problem.reason == Reason::ProfileBusy || problem.cause.contains("ResourceInUseException") {
             last_progress = Instant::now();
         }
         if started.elapsed() > PROFILE_PATIENCE || last_progress.elapsed() > ERROR_PATIENCE {
@@ -168,7 +168,7 @@ async fn persist<T>(aws: &Aws, mut pass: impl AsyncFnMut() -> Result<T>) -> Resu
 
 /// Problems are worded for the controller, which retries for ever and is told to run this command.
 fn for_a_person(mut problem: Problem) -> Problem {
-    if problem.reason == "AccessDenied" {
+    if problem.reason == Reason::AccessDenied {
         return problem.fixed_by("use an identity that may manage IAM roles, policies and Fargate profiles");
     }
     if problem.is_stalled() {

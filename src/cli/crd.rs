@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::plan::Result;
+use crate::model::Result;
 
 pub fn run() -> Result<ExitCode> {
     super::print(&super::yaml(&crate::api::crd())?)?;

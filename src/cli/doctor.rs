@@ -9,9 +9,9 @@ use super::flags::{cluster_name, interval};
 use super::output::{self, BAD, BOLD, DIM, Format, GOOD, WARN, counted, paint, plain};
 use crate::aws::Aws;
 use crate::cluster::Kube;
-use crate::fence::Fence;
-use crate::plan::{Problem, Result};
-use crate::stages::doctor::{self, Diagnosis, Level, Status, Verdict};
+use crate::doctor::{self, Diagnosis, Level, Status, Verdict};
+use crate::model::{Problem, Reason, Result};
+use crate::write_deadline::WriteDeadline;
 
 /// Find what is wrong with Karpenter, and say how to fix it
 ///
@@ -39,10 +39,11 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let deadline = Instant::now() + args.timeout;
-    let late = |what: &str| Problem::stalled("TimedOut", format!("{what} took too long to load"), "raise --timeout");
+    let late =
+        |what: &str| Problem::stalled(Reason::TimedOut, format!("{what} took too long to load"), "raise --timeout");
     let (kube, aws) = futures::join!(
-        timeout_at(deadline, Kube::from_env(Fence::default())),
-        timeout_at(deadline, Aws::from_env(Fence::default())),
+        timeout_at(deadline, Kube::from_env(WriteDeadline::default())),
+        timeout_at(deadline, Aws::from_env(WriteDeadline::default())),
     );
     let kube = kube.map_err(|_| late("the kubeconfig"))??;
     let aws = aws.unwrap_or_else(|_| Err(late("the AWS settings")));
@@ -68,7 +69,8 @@ fn render(diagnosis: &Diagnosis, verbose: bool) -> String {
             Level::Breaking => paint(BAD, "broken"),
             Level::Warning => paint(WARN, "warning"),
         };
-        let head = format!("{level}: {} {}", paint(BOLD, finding.reason), paint(DIM, format!("({})", finding.check)));
+        let head =
+            format!("{level}: {} {}", paint(BOLD, finding.reason.as_str()), paint(DIM, format!("({})", finding.check)));
         blocks.push(block(&head, &finding.cause, Some(&finding.fix)));
     }
     let unchecked: Vec<&Verdict> = diagnosis.checks.iter().filter(|check| check.status == Status::Unchecked).collect();

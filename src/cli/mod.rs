@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::plan::{Problem, Result};
+use crate::model::{Problem, Reason, Result};
 
 /// Runs Karpenter on EKS Fargate from one resource, and lets no edit cost a node without a yes.
 ///
@@ -81,7 +81,7 @@ pub async fn main() -> ExitCode {
 fn print(text: &str) -> Result<()> {
     match anstream::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Problem::waiting("CannotWrite", format!("cannot write to standard output: {error}")))
+            Err(Problem::waiting(Reason::CannotWrite, format!("cannot write to standard output: {error}")))
         }
         _ => Ok(()),
     }
@@ -94,5 +94,5 @@ fn tell(line: &str) {
 
 fn yaml(document: &impl serde::Serialize) -> Result<String> {
     serde_saphyr::to_string(document)
-        .map_err(|error| Problem::waiting("CannotWrite", format!("cannot write YAML: {error}")))
+        .map_err(|error| Problem::waiting(Reason::CannotWrite, format!("cannot write YAML: {error}")))
 }

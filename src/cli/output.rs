@@ -7,7 +7,7 @@ use std::fmt::Display;
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::plan::{Problem, Result};
+use crate::model::{Problem, Reason, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -45,5 +45,5 @@ pub fn counted(count: impl Display, noun: &str) -> String {
 
 pub fn json(report: &impl Serialize) -> Result<String> {
     let text = serde_json::to_string_pretty(report);
-    Ok(text.map_err(|error| Problem::waiting("CannotWrite", format!("cannot write JSON: {error}")))? + "\n")
+    Ok(text.map_err(|error| Problem::waiting(Reason::CannotWrite, format!("cannot write JSON: {error}")))? + "\n")
 }

@@ -9,7 +9,7 @@ use tracing_subscriber::EnvFilter;
 
 use super::flags::interval;
 use crate::controller::{self, Election, Options};
-use crate::plan::Result;
+use crate::model::Result;
 
 /// Run the controller, in a pod or on a laptop
 ///
@@ -52,7 +52,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     Ok(match controller::run(Options { resync: args.resync, listen: args.listen, election }).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(problem) => {
-            tracing::error!(reason = problem.reason, "{problem}");
+            tracing::error!(reason = problem.reason.as_str(), "{problem}");
             ExitCode::FAILURE
         }
     })

@@ -3,12 +3,12 @@
 use kube::api::PropagationPolicy;
 use serde_json::{Value, json};
 
+use super::Write;
 use super::ownership::{self, Reach};
-use super::{Object, Write};
 use crate::api::marks;
 use crate::desired::Manifest;
-use crate::desired::kinds::{CRD, Key, NODE_CLASS, NODE_POOL};
-use crate::plan::{Change, Problem, Result, Step, System, Verb, digest_of};
+use crate::model::kinds::{CRD, Key, NODE_CLASS, NODE_POOL};
+use crate::model::{Change, Object, Problem, Reason, Result, Step, System, Verb, digest_of};
 
 /// The stack on whose behalf objects are applied.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +40,7 @@ pub fn check_owned(key: &Key, live: &Object, owner: Owner) -> Result<()> {
         (None, None) => "was not made by this stack".into(),
     };
     let fix = "set spec.adopt to true to take it over in place. For a running Karpenter, start from the stack that `kfs import` writes";
-    Err(Problem::stalled("Conflict", format!("{key} exists and {whose}"), fix).at("spec.adopt"))
+    Err(Problem::stalled(Reason::Conflict, format!("{key} exists and {whose}"), fix).at("spec.adopt"))
 }
 
 /// The write that makes the live object what the manifest says, if it is not.
@@ -58,7 +58,7 @@ pub fn diff(manifest: &Manifest, live: Option<&Object>, owner: Owner) -> Result<
     check_owned(&key, live, owner)?;
     if live.is_deleting() {
         return Err(Problem::waiting(
-            "Terminating",
+            Reason::Terminating,
             format!("{key} is being deleted, and will be made again once it has gone"),
         ));
     }

@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::apply::change;
-use super::{HOME, Object, Write};
+use super::{HOME, Write};
 use crate::desired::facts::name_in;
-use crate::desired::kinds::{CONFIG_MAP, Key};
-use crate::plan::fields::{items, text};
-use crate::plan::{Problem, Result, Step, Verb};
+use crate::model::fields::{items, text};
+use crate::model::kinds::{CONFIG_MAP, Key};
+use crate::model::{Object, Problem, Reason, Result, Step, Verb};
 
 /// How a role joins the cluster.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -61,7 +61,7 @@ pub fn rows(live: Option<&Object>) -> Result<Vec<Value>> {
     let yaml = live.map_or("", |live| text(&live["data"]["mapRoles"]));
     let unreadable = |why: String| {
         Problem::stalled(
-            "AwsAuthUnreadable",
+            Reason::AwsAuthUnreadable,
             format!("mapRoles in {} is not a YAML list, so a row cannot be added without losing others: {why}", key()),
             "correct it with `kubectl -n kube-system edit configmap aws-auth`",
         )
@@ -88,7 +88,7 @@ pub fn diff(role_arn: &str, joins: Joins, ours: bool, live: Option<&Object>) -> 
     match row_of(&rows(live)?, role_arn) {
         Some(row) if joins.is_met_by(row) => Ok(None),
         Some(row) if !ours => Err(Problem::stalled(
-            "WrongAwsAuthRow",
+            Reason::WrongAwsAuthRow,
             format!("aws-auth maps {role_arn} as {}, which does not let it join as a node", row["username"]),
             "remove that row, and kfs adds the right one; or use another role",
         )),
@@ -109,7 +109,7 @@ fn replacing(role_arn: &str, row: Option<Value>, live: Option<&Object>) -> Resul
     let after: Vec<Value> = before.iter().filter(|row| !is_for(row, role_arn)).cloned().chain(row.clone()).collect();
     let written = |rows: &[Value]| {
         serde_saphyr::to_string(&rows)
-            .map_err(|error| Problem::stalled("AwsAuthUnreadable", error.to_string(), "correct aws-auth"))
+            .map_err(|error| Problem::stalled(Reason::AwsAuthUnreadable, error.to_string(), "correct aws-auth"))
     };
     // Appending keeps the comments and the layout of what is there, where its style allows it.
     let appended = live.zip(row).and_then(|(live, row)| {
@@ -157,8 +157,8 @@ mod tests {
 
     #[test]
     fn a_broken_list_or_someone_elses_row_is_never_overwritten() {
-        assert_eq!(after_adding("- rolearn: [").unwrap_err().reason, "AwsAuthUnreadable");
+        assert_eq!(after_adding("- rolearn: [").unwrap_err().reason, Reason::AwsAuthUnreadable);
         let admin = "- {rolearn: 'arn:aws:iam::123456789012:role/node', username: admin}";
-        assert_eq!(after_adding(admin).unwrap_err().reason, "WrongAwsAuthRow");
+        assert_eq!(after_adding(admin).unwrap_err().reason, Reason::WrongAwsAuthRow);
     }
 }

@@ -6,13 +6,10 @@ use k8s_openapi::ClusterResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 
-use super::lean;
-use super::lean::Condition;
-use super::{Kube, Query};
-use crate::desired::kinds::{NODE_CLAIM, NODE_CLASS};
-use crate::plan::{Claim, Result};
-
-pub const POOL_LABEL: &str = "karpenter.sh/nodepool";
+use super::{Kube, Query, lean};
+use crate::model::kinds::{NODE_CLAIM, NODE_CLASS};
+use crate::model::pool::POOL_LABEL;
+use crate::model::{Claim, Condition, Result};
 
 /// Every field has a default, so that no object can break a watch.
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -13,12 +13,11 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-use super::Object;
 use crate::api::{StringMap, marks};
-use crate::desired::kinds::{Key, Kind};
-use crate::fence::Fence;
-use crate::plan::{Problem, Result};
+use crate::model::kinds::{Key, Kind};
+use crate::model::{Object, Problem, Reason, Result};
 use crate::sync::lock;
+use crate::write_deadline::WriteDeadline;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// Small, because a page of NodeClaims or pods is held in memory whole.
@@ -27,7 +26,7 @@ pub const PAGE: u32 = 200;
 #[derive(Clone)]
 pub struct Kube {
     pub client: kube::Client,
-    fence: Fence,
+    write_deadline: WriteDeadline,
     /// What [`Kube::prefetch`] has read.
     prefetched: Arc<Mutex<HashMap<String, Option<Object>>>>,
 }
@@ -101,17 +100,17 @@ struct Page<T> {
 
 impl Kube {
     /// Follows kubeconfig, or the pod's service account.
-    pub async fn from_env(fence: Fence) -> Result<Self> {
+    pub async fn from_env(write_deadline: WriteDeadline) -> Result<Self> {
         let unusable = |error: &dyn std::error::Error| {
             let fix = "set KUBECONFIG, or run `aws eks update-kubeconfig --name CLUSTER`";
-            Problem::stalled("NoKubeconfig", format!("cannot connect to Kubernetes: {error}"), fix)
+            Problem::stalled(Reason::NoKubeconfig, format!("cannot connect to Kubernetes: {error}"), fix)
         };
         let mut config = kube::Config::infer().await.map_err(|error| unusable(&error))?;
         // A pass never waits, and an eviction that a PDB refuses is a 429 too.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
         let client = config.try_into().map_err(|error: kube::Error| unusable(&error))?;
-        Ok(Self { client, fence, prefetched: Arc::default() })
+        Ok(Self { client, write_deadline, prefetched: Arc::default() })
     }
 
     pub async fn get(&self, key: &Key) -> Result<Option<Object>> {
@@ -173,7 +172,7 @@ impl Kube {
     }
 
     pub async fn patch_status(&self, key: &Key, json_patch: &Value) -> kube::Result<()> {
-        self.check_fence()?;
+        self.check_deadline()?;
         let patch = Deserialize::deserialize(json_patch).map_err(kube::Error::SerdeError)?;
         let request =
             url(key.kind, None).patch_subresource("status", &key.name, &merge_params(), &Patch::<()>::Json(patch));
@@ -182,7 +181,7 @@ impl Kube {
 
     /// Returns the object as stored, unless the write removes it.
     pub async fn execute(&self, write: &Write) -> kube::Result<Option<Object>> {
-        self.check_fence()?;
+        self.check_deadline()?;
         match write {
             Write::Apply { key, document, managed_fields } => {
                 let mut document = document.clone();
@@ -222,8 +221,12 @@ impl Kube {
         }
     }
 
-    fn check_fence(&self) -> kube::Result<()> {
-        if self.fence.is_open() { Ok(()) } else { Err(kube::Error::Service("the leader's lease has run out".into())) }
+    fn check_deadline(&self) -> kube::Result<()> {
+        if self.write_deadline.is_open() {
+            Ok(())
+        } else {
+            Err(kube::Error::Service("the leader's lease has run out".into()))
+        }
     }
 
     async fn patch(&self, key: &Key, params: &PatchParams, patch: Patch<&Value>) -> kube::Result<Object> {
@@ -263,21 +266,21 @@ fn unless_missing<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
 /// Tells API errors that clear by themselves from those that need a person.
 pub fn problem(what: &str, error: &kube::Error) -> Problem {
     let kube::Error::Api(status) = error else {
-        return Problem::waiting("Retrying", format!("could not {what}, and will retry: {error}"));
+        return Problem::waiting(Reason::Retrying, format!("could not {what}, and will retry: {error}"));
     };
     let message = status.message.trim();
     let refused = |reason, fix| Problem::stalled(reason, format!("could not {what}: {message}"), fix);
     match status.code {
         403 if message.contains("being terminated") || message.contains("is terminating") => {
-            Problem::waiting("Terminating", format!("cannot {what} yet: {message}"))
+            Problem::waiting(Reason::Terminating, format!("cannot {what} yet: {message}"))
         }
-        401 | 403 => refused("Forbidden", "grant this permission, or lift the admission rule that refuses it"),
-        400 | 413 | 422 => refused("Refused", "correct the field that the message names"),
+        401 | 403 => refused(Reason::Forbidden, "grant this permission, or lift the admission rule that refuses it"),
+        400 | 413 | 422 => refused(Reason::Refused, "correct the field that the message names"),
         // Server-side apply reports a wrong type or an unknown field as a server error.
         500 if message.contains("failed to create typed") => {
-            refused("Refused", "correct the field that the message names")
+            refused(Reason::Refused, "correct the field that the message names")
         }
-        409 => Problem::waiting("Outdated", format!("will {what} again, as it changed meanwhile")),
-        _ => Problem::waiting("Retrying", format!("could not {what}, and will retry: {message}")),
+        409 => Problem::waiting(Reason::Outdated, format!("will {what} again, as it changed meanwhile")),
+        _ => Problem::waiting(Reason::Retrying, format!("could not {what}, and will retry: {message}")),
     }
 }

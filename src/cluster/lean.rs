@@ -5,15 +5,6 @@ use serde::{Deserialize, Deserializer};
 
 use crate::api::StringMap;
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Condition {
-    pub r#type: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-}
-
 /// Metadata without `managedFields`, which is most of its size.
 pub fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     #[derive(Deserialize)]

@@ -9,13 +9,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{HOME, Object};
+use super::HOME;
 use crate::desired::Manifest;
 use crate::desired::karpenter::Identity;
-use crate::desired::kinds::{CONFIG_MAP, Key};
 use crate::desired::versions::Version;
-use crate::plan::fields::text;
-use crate::plan::{Problem, Result};
+use crate::model::fields::text;
+use crate::model::kinds::{CONFIG_MAP, Key};
+use crate::model::{Object, Problem, Reason, Result};
 
 const FORMAT: &str = "1";
 
@@ -71,7 +71,7 @@ impl Ledger {
         let format = text(&live["data"]["format"]);
         if format.parse::<u32>().is_ok() && format != FORMAT {
             let cause = format!("{} has format {format}, which a newer kfs wrote", Self::key());
-            return Err(Problem::stalled("LedgerTooNew", cause, "upgrade the operator again"));
+            return Err(Problem::stalled(Reason::LedgerTooNew, cause, "upgrade the operator again"));
         }
         // Each pass records anew what is in use, so a damaged ledger costs only the clean-up of what is not.
         Ok(serde_json::from_str(text(&live["data"]["ledger.json"])).unwrap_or_else(|error| {

@@ -5,9 +5,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Object;
 use crate::api::marks::FIELD_MANAGER;
-use crate::plan::fields::{items, text};
+use crate::model::Object;
+use crate::model::fields::{items, text};
 
 /// Whose fields an apply takes over, so that those which kfs does not want go away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

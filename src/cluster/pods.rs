@@ -11,14 +11,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::apply::change;
-use super::lean;
-use super::lean::Condition;
-use super::{Kube, Query, Write};
+use super::{Kube, Query, Write, lean};
 use crate::api::StringMap;
-use crate::desired::kinds::{Key, PDB, POD};
 use crate::desired::profiles::{COMPUTE_TYPE, PROFILE_LABEL, Profile, Selector, has_wildcard};
-use crate::plan::fields::text;
-use crate::plan::{Impact, Result, Step, Verb};
+use crate::model::fields::text;
+use crate::model::kinds::{Key, PDB, POD};
+use crate::model::{Condition, Impact, Result, Step, Verb};
 
 pub const FARGATE_SCHEDULER: &str = "fargate-scheduler";
 const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";

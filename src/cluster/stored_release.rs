@@ -8,12 +8,12 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use serde_json::json;
 
-use super::chart::MOST_UNPACKED;
-use super::{HOME, Object};
+use super::HOME;
 use crate::desired::Manifest;
-use crate::desired::karpenter::Release;
-use crate::desired::kinds::{CONFIG_MAP, Key};
-use crate::plan::fields::text;
+use crate::desired::karpenter::{MOST_UNPACKED, Release};
+use crate::model::Object;
+use crate::model::fields::text;
+use crate::model::kinds::{CONFIG_MAP, Key};
 
 const ENTRY: &str = "release.json.gz";
 

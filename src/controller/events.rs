@@ -8,23 +8,22 @@ use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 
 use super::status::{ROLLOUT_PENDING, shorten};
 use crate::api::{StackStatus, marks};
-use crate::cluster::Object;
-use crate::desired::kinds::STACK;
-use crate::fence::Fence;
-use crate::plan::{Verb, digest};
-use crate::stages::Report;
+use crate::model::kinds::STACK;
+use crate::model::{Object, Verb, digest};
+use crate::reconcile::Report;
+use crate::write_deadline::WriteDeadline;
 
 /// The log has every change; a hundred pools need not be a hundred events.
 const MOST_CHANGES: usize = 25;
 
 pub struct Events {
     recorder: Recorder,
-    fence: Fence,
+    write_deadline: WriteDeadline,
 }
 
 impl Events {
-    pub fn new(client: &kube::Client, fence: Fence) -> Self {
-        Self { recorder: Recorder::new(client.clone(), Reporter::from(marks::FIELD_MANAGER)), fence }
+    pub fn new(client: &kube::Client, write_deadline: WriteDeadline) -> Self {
+        Self { recorder: Recorder::new(client.clone(), Reporter::from(marks::FIELD_MANAGER)), write_deadline }
     }
 
     pub async fn publish(
@@ -72,7 +71,7 @@ impl Events {
             }
             notes.push((kind, &condition.reason, condition.message.clone()));
         }
-        if report.released || !self.fence.is_open() {
+        if report.released || !self.write_deadline.is_open() {
             return;
         }
 

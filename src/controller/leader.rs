@@ -15,9 +15,9 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::{self, Kube};
-use crate::fence::Fence;
-use crate::plan::{Problem, Result};
-use crate::stages::overview::OPERATOR_LEASE as NAME;
+use crate::model::{Problem, Reason, Result};
+use crate::overview::OPERATOR_LEASE as NAME;
+use crate::write_deadline::WriteDeadline;
 
 /// Others take over once the lease has not changed for this long.
 const LEASE_SECONDS: i32 = 30;
@@ -36,7 +36,7 @@ pub struct Election {
 /// A lease that this process holds, and renews in the background.
 pub struct Lease {
     candidate: Candidate,
-    fence: Fence,
+    write_deadline: WriteDeadline,
     renewals: JoinHandle<()>,
 }
 
@@ -50,15 +50,19 @@ struct Candidate {
     rival: Option<(LeaseSpec, Instant)>,
 }
 
-/// Waits until this process leads. The fence stays closed until then.
-pub async fn win(kube: &Kube, Election { namespace, identity }: Election, fence: Fence) -> Result<Lease> {
-    fence.open_until(Instant::now());
+/// Waits until this process leads. The write_deadline stays closed until then.
+pub async fn win(
+    kube: &Kube,
+    Election { namespace, identity }: Election,
+    write_deadline: WriteDeadline,
+) -> Result<Lease> {
+    write_deadline.open_until(Instant::now());
     let (api, path) = (Api::namespaced(kube.client.clone(), &namespace), format!("{namespace}/{NAME}"));
     let mut candidate = Candidate { api, path, identity, rival: None };
     tracing::info!(lease = candidate.path, identity = candidate.identity, "waiting to lead");
     loop {
         match candidate.try_to_hold().await {
-            Ok(Some(trusted_until)) => break fence.open_until(trusted_until),
+            Ok(Some(trusted_until)) => break write_deadline.open_until(trusted_until),
             Ok(None) => {}
             // A lease that has never worked is set up wrongly. Later refusals may pass.
             Err(problem) if problem.is_stalled() && candidate.rival.is_none() => return Err(problem),
@@ -67,25 +71,25 @@ pub async fn win(kube: &Kube, Election { namespace, identity }: Election, fence:
         sleep(LOOK_EVERY).await;
     }
     candidate.rival = None;
-    let renewals = tokio::spawn(candidate.clone().renew(fence.clone()));
-    Ok(Lease { candidate, fence, renewals })
+    let renewals = tokio::spawn(candidate.clone().renew(write_deadline.clone()));
+    Ok(Lease { candidate, write_deadline, renewals })
 }
 
 impl Lease {
     /// Returns once the lease is no longer sure to be ours.
     pub async fn lost(&self) -> Problem {
-        while self.fence.is_open() {
+        while self.write_deadline.is_open() {
             sleep(LOOK_EVERY / 4).await;
         }
         let cause = format!("Lease {} could not be renewed in time, so this replica stops", self.candidate.path);
-        Problem::waiting("LeaseLost", cause)
+        Problem::waiting(Reason::LeaseLost, cause)
     }
 
     /// Lets another replica take over at once.
     pub async fn release(self) {
         self.renewals.abort();
         let _ = self.renewals.await;
-        self.fence.open_until(Instant::now());
+        self.write_deadline.open_until(Instant::now());
         // A renewal that was under way can outdate the first try.
         let give_up = async { self.candidate.give_up().await.is_ok() || self.candidate.give_up().await.is_ok() };
         if timeout(TRY_FOR, give_up).await != Ok(true) {
@@ -95,16 +99,16 @@ impl Lease {
 }
 
 impl Candidate {
-    async fn renew(mut self, fence: Fence) {
+    async fn renew(mut self, write_deadline: WriteDeadline) {
         loop {
             sleep(RENEW_EVERY).await;
             // A process that wakes from a freeze must not carry on with what it had read before.
-            if !fence.is_open() {
+            if !write_deadline.is_open() {
                 return;
             }
             match self.try_to_hold().await {
-                Ok(Some(trusted_until)) if fence.is_open() => fence.open_until(trusted_until),
-                Ok(_) => return fence.open_until(Instant::now()),
+                Ok(Some(trusted_until)) if write_deadline.is_open() => write_deadline.open_until(trusted_until),
+                Ok(_) => return write_deadline.open_until(Instant::now()),
                 Err(problem) => tracing::warn!("{problem}"),
             }
         }
@@ -116,7 +120,7 @@ impl Candidate {
         let held = timeout(TRY_FOR, self.hold()).await.unwrap_or_else(|late| Err(kube::Error::Service(late.into())));
         held.map(|held| held.then_some(trusted_until)).map_err(|error| match error {
             kube::Error::Api(status) if matches!(status.code, 403 | 404) => Problem::stalled(
-                "NoLease",
+                Reason::NoLease,
                 format!("cannot use Lease {}: {}", self.path, status.message),
                 "name a namespace that exists, in which the operator may get, create and patch leases",
             )

@@ -12,7 +12,7 @@ use prometheus_client::registry::Registry;
 use super::schedule::Outcome;
 use crate::api::{RolloutState, StackStatus};
 use crate::aws::Calls;
-use crate::plan::Change;
+use crate::model::Change;
 use crate::sync::lock;
 
 /// Label values here are Kubernetes names or fixed words, so none needs escaping.

@@ -24,11 +24,11 @@ use self::schedule::{Outcome, Schedule};
 use self::server::Health;
 use self::watches::Watches;
 use crate::api::{StackStatus, marks};
-use crate::cluster::{self, Object, Query, claims};
-use crate::desired::kinds::{CRD, STACK};
-use crate::fence::Fence;
-use crate::plan::{Problem, Result};
-use crate::stages::{self, Env, Mode, Report};
+use crate::cluster::{self, claims, stacks};
+use crate::model::kinds::{CRD, STACK};
+use crate::model::{Object, Problem, Reason, Result};
+use crate::reconcile::{self, Env, Mode, Report};
+use crate::write_deadline::WriteDeadline;
 
 const PASS_DEADLINE: Duration = Duration::from_secs(120);
 /// How long a pass may go on after SIGTERM. Cutting it short is safe, only untidy.
@@ -43,15 +43,15 @@ pub struct Options {
 /// Runs until it is told to stop, or fails when it loses the lease.
 pub async fn run(options: Options) -> Result<()> {
     let cannot_start =
-        |error: std::io::Error| Problem::waiting("CannotStart", format!("cannot handle signals: {error}"));
+        |error: std::io::Error| Problem::waiting(Reason::CannotStart, format!("cannot handle signals: {error}"));
     let mut terminate = signal(SignalKind::terminate()).map_err(cannot_start)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(cannot_start)?;
     let mut stopped = std::pin::pin!(async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     });
 
-    let fence = Fence::default();
-    let env = Env::connect(fence.clone()).await?;
+    let write_deadline = WriteDeadline::default();
+    let env = Env::connect(write_deadline.clone()).await?;
     let (metrics, health) = (Arc::new(Metrics::new(&env.aws.calls)), Arc::new(Health::default()));
     if let Some(address) = options.listen {
         server::start(address, metrics.clone(), health.clone()).await?;
@@ -66,7 +66,7 @@ pub async fn run(options: Options) -> Result<()> {
     let mut lease = None;
     if let Some(election) = options.election {
         lease = tokio::select! {
-            won = leader::win(&env.kube, election, fence.clone()) => Some(won?),
+            won = leader::win(&env.kube, election, write_deadline.clone()) => Some(won?),
             () = &mut stopped => return Ok(()),
         };
     }
@@ -76,7 +76,7 @@ pub async fn run(options: Options) -> Result<()> {
     let mut controller = Controller {
         watches: Watches::start(&env.kube.client),
         schedule: Schedule::new(options.resync),
-        events: Events::new(&env.kube.client, fence),
+        events: Events::new(&env.kube.client, write_deadline),
         env,
         metrics,
     };
@@ -126,8 +126,8 @@ impl Controller {
     }
 
     async fn all_stacks(&mut self) -> Result<Outcome> {
-        let stacks = self.env.kube.list(Query::all(STACK)).await?;
-        let Some(stack) = stages::in_charge(&stacks) else {
+        let stacks = stacks::all(&self.env.kube).await?;
+        let Some(stack) = stacks::in_charge(&stacks) else {
             self.metrics.observe("", &StackStatus::default());
             return Ok(Outcome::Settled);
         };
@@ -141,14 +141,14 @@ impl Controller {
             None => claims::all(&self.env.kube).await?,
         };
         let pass =
-            tokio::time::timeout(PASS_DEADLINE, Box::pin(stages::run(&self.env, stack, &claims, Mode::Write))).await;
+            tokio::time::timeout(PASS_DEADLINE, Box::pin(reconcile::run(&self.env, stack, &claims, Mode::Write))).await;
         let report = pass.unwrap_or_else(|_| {
-            Report::stopped_by(Problem::waiting("PassTimedOut", "a pass ran out of time, and another follows"))
+            Report::stopped_by(Problem::waiting(Reason::PassTimedOut, "a pass ran out of time, and another follows"))
         });
 
         let status = self.publish(stack, &report).await;
         for other in stacks.iter().filter(|other| other.uid() != stack.uid() && !other.is_deleting()) {
-            self.publish(other, &Report::stopped_by(stages::second_stack(stack.name()))).await?;
+            self.publish(other, &Report::stopped_by(stacks::second_stack(stack.name()))).await?;
         }
         self.metrics.observe(stack.name(), &status?);
         Ok(match () {
@@ -170,7 +170,7 @@ impl Controller {
         // Losing a race for an object is mended by the next pass, and should not cost the stack its Ready.
         if repairing
             && !report.problems.is_empty()
-            && report.problems.iter().all(|(_, problem)| problem.reason == "Outdated")
+            && report.problems.iter().all(|(_, problem)| problem.reason == Reason::Outdated)
         {
             self.events.publish(stack, report, repairing, &before, &before).await;
             return Ok(before);

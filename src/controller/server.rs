@@ -10,8 +10,8 @@ use axum::http::{StatusCode, header};
 use axum::routing::get;
 
 use super::metrics::Metrics;
-use crate::fence::Fence;
-use crate::plan::{Problem, Result};
+use crate::model::{Problem, Reason, Result};
+use crate::write_deadline::WriteDeadline;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -20,7 +20,7 @@ pub struct Health {
     /// The API server has answered. A replica that stands by is ready too.
     ready: AtomicBool,
     /// Closes when a pass has outlived every deadline that should have ended it.
-    live: Fence,
+    live: WriteDeadline,
 }
 
 /// Lifts the pass's deadline when dropped.
@@ -53,7 +53,7 @@ pub async fn start(address: SocketAddr, metrics: Arc<Metrics>, health: Arc<Healt
         .route("/metrics", get(async move || ([(header::CONTENT_TYPE, OPEN_METRICS)], metrics.encode())));
     let listener = tokio::net::TcpListener::bind(address).await.map_err(|error| {
         Problem::stalled(
-            "CannotListen",
+            Reason::CannotListen,
             format!("cannot listen on {address}: {error}"),
             "give a free address of this host",
         )

@@ -6,9 +6,8 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use crate::api::{AwsStatus, PoolStatus, RolloutState, RolloutStatus, StackStatus, marks};
-use crate::cluster::Object;
-use crate::plan::{Problem, listing};
-use crate::stages::{Report, Stage};
+use crate::model::{Object, Problem, listing};
+use crate::reconcile::{Report, Stage};
 
 pub const ROLLOUT_PENDING: &str = "RolloutPending";
 const LONGEST_MESSAGE: usize = 4000;
@@ -29,7 +28,10 @@ pub fn of(stack: &Object, before: &StackStatus, report: &Report, now: Timestamp)
         Some(first) => {
             let message = message(&problems);
             let progress = if first.is_stalled() { "Stalled" } else { "Reconciling" };
-            vec![("Ready", "False", first.reason, message.clone()), (progress, "True", first.reason, message)]
+            vec![
+                ("Ready", "False", first.reason.as_str(), message.clone()),
+                (progress, "True", first.reason.as_str(), message),
+            ]
         }
         None if !report.planned.is_empty() => {
             let changes = listing(report.planned.iter().map(|(_, change)| change));
@@ -85,7 +87,7 @@ fn stage_verdict(report: &Report, stage: Stage) -> Verdict {
     problems.sort_by_key(|problem| !problem.is_stalled());
     let mut planned = report.planned.iter().filter(|(of, _)| *of == stage).map(|(_, change)| change).peekable();
     let (status, reason, message) = match problems.first() {
-        Some(first) => ("False", first.reason, message(&problems)),
+        Some(first) => ("False", first.reason.as_str(), message(&problems)),
         None if planned.peek().is_some() => {
             ("False", "Suspended", format!("Resuming the stack would {}.", listing(planned)))
         }
@@ -97,7 +99,12 @@ fn stage_verdict(report: &Report, stage: Stage) -> Verdict {
         None => (stage.condition(), status, reason, message),
         Some(first) => {
             let message = format!("{message} Warning: {}", self::message(&warnings));
-            (stage.condition(), status, if status == "True" { first.reason } else { reason }, message.trim().into())
+            (
+                stage.condition(),
+                status,
+                if status == "True" { first.reason.as_str() } else { reason },
+                message.trim().into(),
+            )
         }
     }
 }

@@ -17,8 +17,8 @@ use crate::api::marks;
 use crate::cluster::claims::NodeClaim;
 use crate::cluster::{HOME, PAGE, aws_auth};
 use crate::desired::karpenter::NAME_LABEL;
-use crate::desired::kinds::{self, Kind};
-use crate::plan::Claim;
+use crate::model::Claim;
+use crate::model::kinds::{self, Kind};
 use crate::sync::lock;
 
 /// The kinds that a stack writes, all of which carry its label.

@@ -6,12 +6,12 @@
 use serde_json::{Value, json};
 
 use super::Manifest;
-use super::kinds::NODE_CLASS;
 use super::node_fields::{self, fill};
 use super::versions::Version;
 use crate::api::NodeClass;
-use crate::plan::fields::{items, text};
-use crate::plan::{Problem, Result};
+use crate::model::fields::{items, text};
+use crate::model::kinds::NODE_CLASS;
+use crate::model::{Problem, Result};
 
 const DEFAULT_AMI: &str = "bottlerocket@latest";
 const LAST_KUBERNETES_WITH_AL2: u32 = 32;

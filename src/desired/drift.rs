@@ -11,9 +11,10 @@ use super::karpenter::CA_BUNDLE_VARIABLE;
 use super::node_fields::fill;
 use super::versions::{NEWEST, Since, Version};
 use super::{classes, known_fields, pools, selectors};
-use crate::plan::fields::{child, items, text};
-use crate::plan::forecast::{Cause, Drift};
-use crate::plan::requirements::{self, ZONE};
+use crate::model::fields::{child, items, text};
+use crate::model::forecast::{Cause, Drift};
+use crate::model::pool::PoolSpec;
+use crate::model::requirements::ZONE;
 
 const POOL_DRIFT: &str = "NodePoolDrifted";
 const CLASS_DRIFT: &str = "NodeClassDrift";
@@ -184,11 +185,11 @@ fn pool_fields(edit: Edit, tally: &mut Tally) {
 }
 
 fn pool_requirements(edit: Edit, tally: &mut Tally) {
-    let [before, after] = edit.pool.map(|spec| unordered(&spec["template"]["spec"]["requirements"]));
-    for requirement in items(&after).iter().filter(|requirement| !items(&before).contains(requirement)) {
-        let key = requirements::key(requirement);
+    let [before, after] = edit.pool.map(|spec| PoolSpec::of(spec).template.spec.requirements);
+    for requirement in after.iter().filter(|requirement| !before.contains(requirement)) {
+        let key = requirement.key();
         let field = format!("{}.spec.template.spec.requirements[{key}]", pools::path(edit.name));
-        tally.add(field, "RequirementsDrifted", |node| match requirements::admits(requirement, node.label(key)) {
+        tally.add(field, "RequirementsDrifted", |node| match requirement.admits(node.label(key)) {
             Some(true) => Fate::Stays,
             // A claim gets most of its labels when its instance is launched.
             Some(false) if node.label(ZONE).is_some() => Fate::Drifts,

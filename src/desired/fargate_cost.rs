@@ -3,8 +3,8 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::quantity::{GIB, quantity};
-use crate::plan::fields::{items, text};
+use crate::model::fields::{items, text};
+use crate::model::quantity::{GIB, quantity};
 
 pub const HOURS_A_MONTH: f64 = 730.0;
 /// What Fargate adds to a pod's memory for the kubelet and its helpers, in GB.

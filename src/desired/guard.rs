@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Manifest;
-use super::kinds::{CRD, Kind, NODE_CLAIM, NODE_CLASS, NODE_POOL, POLICY, POLICY_BINDING, STACK};
 use crate::api::marks::{ALLOW_DELETE, STACK as STACK_LABEL};
+use crate::model::kinds::{CRD, Kind, NODE_CLAIM, NODE_CLASS, NODE_POOL, POLICY, POLICY_BINDING, STACK};
 
 const NAME: &str = "kfs-guard";
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::kinds::Key;
 use crate::api::{StringMap, marks};
+use crate::model::kinds::Key;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Manifest {

@@ -2,7 +2,7 @@
 //! again after a rename. They are stored in users' accounts, and so can never change.
 
 use super::facts::Cluster;
-use crate::plan::digest;
+use crate::model::digest;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Names {

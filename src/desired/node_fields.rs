@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use super::kinds::{Kind, NODE_CLASS, NODE_POOL};
 use super::versions::{Since, Version};
 use crate::api::{StringMap, marks};
-use crate::plan::{Problem, Result};
+use crate::model::kinds::{Kind, NODE_CLASS, NODE_POOL};
+use crate::model::{Problem, Reason, Result};
 
 /// Fields, or single values of them, that the oldest known Karpenter lacks.
 const NEWER_FIELDS: [(Kind, &str, Option<&str>, Since); 5] = [
@@ -62,7 +62,7 @@ pub fn check_version(path: &str, kind: Kind, spec: &Value, version: Version) -> 
             let cause = format!("Karpenter {version} lacks {what}, which came with 1.{}", since.minor());
             let fix = format!("remove it, or raise spec.karpenter.version to 1.{} or later", since.minor());
             let field = format!("{path}.spec{}", pointer.replace('/', "."));
-            return Err(Problem::stalled("UnknownField", cause, fix).at(field));
+            return Err(Problem::stalled(Reason::UnknownField, cause, fix).at(field));
         }
     }
     Ok(())

@@ -8,13 +8,13 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::Manifest;
-use super::kinds::{NODE_CLASS, NODE_POOL};
 use super::node_fields::{self, fill};
 use super::versions::Version;
 use crate::api::{DEFAULT_NAME, NodePool, RolloutMode, StackSpec, marks};
-use crate::plan::fields::{items, text};
-use crate::plan::rollout::{self, Record};
-use crate::plan::{Problem, Result, listing};
+use crate::model::fields::{items, text};
+use crate::model::kinds::{NODE_CLASS, NODE_POOL};
+use crate::model::rollout::{self, Record};
+use crate::model::{Problem, Reason, Result, listing};
 
 const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 const ARCHITECTURE: &str = "kubernetes.io/arch";
@@ -142,9 +142,12 @@ fn class_name(path: &str, pool: &NodePool, spec: &Value, stack: &StackSpec) -> R
     let classes = stack.class_names();
     if !classes.contains(&name) {
         let fix = format!("add it there, or name one of its classes ({})", listing(classes));
-        return Err(
-            Problem::stalled("NodeClassNotFound", format!("spec.nodeClasses has no class {name:?}"), fix).at(field)
-        );
+        return Err(Problem::stalled(
+            Reason::NodeClassNotFound,
+            format!("spec.nodeClasses has no class {name:?}"),
+            fix,
+        )
+        .at(field));
     }
     Ok(name.into())
 }

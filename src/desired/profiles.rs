@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::names::Names;
 use crate::api::{StringMap, Workload};
-use crate::plan::words::like;
+use crate::model::words::like;
 
 /// The label with which EKS marks each pod that it places on Fargate.
 pub const PROFILE_LABEL: &str = "eks.amazonaws.com/fargate-profile";

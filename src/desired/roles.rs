@@ -8,7 +8,7 @@ use super::facts::{Cluster, name_in};
 use super::names::Names;
 use super::statements::document;
 use crate::api::{Iam, Logging, Workload, WorkloadAccount};
-use crate::plan::{Problem, Result};
+use crate::model::{Problem, Result};
 
 /// Name of a role's one inline policy.
 pub const INLINE_POLICY: &str = "kfs";

@@ -6,8 +6,8 @@ use jsonschema::error::ValidationErrorKind as Broken;
 use kube::core::cel;
 use serde_json::{Map, Value};
 
-use crate::plan::fields::{child, items, text};
-use crate::plan::{Problem, Result, listing};
+use crate::model::fields::{child, items, text};
+use crate::model::{Problem, Reason, Result, listing};
 
 /// `before` is the stored value, for the rules about what may not change.
 pub fn check(path: &str, value: &Value, schema: &Value, before: Option<&Value>) -> Vec<Problem> {
@@ -117,7 +117,7 @@ fn unknown_field(path: String, key: &str, known: &Map<String, Value>) -> Problem
         Some(nearest) => format!("write {nearest}"),
         None => format!("remove or move it. The fields here are {}", listing(known.keys())),
     };
-    Problem::stalled("UnknownField", "there is no such field", fix).at(path)
+    Problem::stalled(Reason::UnknownField, "there is no such field", fix).at(path)
 }
 
 /// The schema of a CRD's `spec`, in the version that it stores.

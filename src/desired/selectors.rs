@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::facts::{Network, SecurityGroup, Subnet};
 use crate::api::StringMap;
-use crate::plan::fields::{items, text};
-use crate::plan::words::like;
-use crate::plan::{Problem, Result, listing};
+use crate::model::fields::{items, text};
+use crate::model::words::like;
+use crate::model::{Problem, Reason, Result, listing};
 
 pub fn subnets<'a>(class_spec: &Value, network: &'a Network) -> Vec<&'a Subnet> {
     let terms = items(&class_spec["subnetSelectorTerms"]);
@@ -25,7 +25,7 @@ pub fn check(path: &str, class_spec: &Value, network: &Network) -> Result<()> {
     let refuse = |field: &str, what: &str, existing: String| {
         let cause = format!("{} matches no {what} of the cluster's VPC", class_spec[field]);
         let fix = format!("remove the field to get the default, or select from {existing}");
-        Err(Problem::stalled("SelectorMatchesNothing", cause, fix).at(format!("{path}.{field}")))
+        Err(Problem::stalled(Reason::SelectorMatchesNothing, cause, fix).at(format!("{path}.{field}")))
     };
     if subnets(class_spec, network).is_empty() {
         let existing = network.subnets.iter().map(|subnet| describe(&subnet.id, &subnet.zone, &subnet.tags));

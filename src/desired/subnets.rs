@@ -1,7 +1,7 @@
 //! Chooses the subnets for Fargate and for nodes.
 
 use super::facts::{Cluster, Network, Reach};
-use crate::plan::{Problem, Result, listing};
+use crate::model::{Problem, Reason, Result, listing};
 
 const FIELD: &str = "spec.subnetIds";
 
@@ -21,7 +21,7 @@ pub fn choose(listed: &[String], cluster: &Cluster, network: &Network) -> Result
         match reach(id) {
             None => {
                 return refuse(
-                    "SubnetNotFound",
+                    Reason::SubnetNotFound,
                     format!("{id} is not a subnet of the cluster's VPC"),
                     "correct or remove it",
                 );
@@ -29,7 +29,7 @@ pub fn choose(listed: &[String], cluster: &Cluster, network: &Network) -> Result
             Some(Reach::Public) => {
                 let cause =
                     format!("{id} is public (it routes to an internet gateway), and Fargate needs private subnets");
-                return refuse("SubnetPublic", cause, "remove it");
+                return refuse(Reason::SubnetPublic, cause, "remove it");
             }
             // Whoever lists a subnet with no default route may well have VPC endpoints.
             Some(Reach::Private | Reach::Isolated) => {}
@@ -44,7 +44,7 @@ pub fn choose(listed: &[String], cluster: &Cluster, network: &Network) -> Result
             "none of the cluster's subnets ({}) is private and has a way out, so no image could be pulled",
             listing(&cluster.subnet_ids)
         );
-        return refuse("NoUsableSubnet", cause, "list private subnets that have a NAT gateway or VPC endpoints");
+        return refuse(Reason::NoUsableSubnet, cause, "list private subnets that have a NAT gateway or VPC endpoints");
     }
     chosen.sort();
     chosen.dedup();

@@ -1,7 +1,7 @@
 //! The tags of the stack's AWS resources.
 
 use crate::api::{StringMap, marks};
-use crate::plan::{Problem, Result, digest};
+use crate::model::{Problem, Result, digest};
 
 /// The user's tags, the mark of ownership, and a digest of each of the user's keys. The digests let
 /// a key that leaves the spec be removed while tags that others added stay.

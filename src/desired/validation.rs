@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::kinds::STACK;
 use super::versions::{self, NEWEST};
 use super::{Manifest, classes, karpenter, known_fields, node_fields, pools, schema, tags, workloads};
 use crate::api::{self, StackSpec};
-use crate::plan::{Problem, Result};
+use crate::model::kinds::STACK;
+use crate::model::{Problem, Result};
 
 /// What the API server would make of a stack: its spec as stored, or why it is refused.
 pub fn admit(stack: &Value, live: Option<&Value>) -> Result<StackSpec, Vec<Problem>> {

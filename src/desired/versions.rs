@@ -9,7 +9,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Karpenter;
-use crate::plan::{Problem, Result};
+use crate::model::{Problem, Reason, Result};
 
 const FIELD: &str = "spec.karpenter.version";
 
@@ -94,7 +94,7 @@ pub fn choose(spec: &Karpenter, installed: Option<Version>, kubernetes: Option<u
         }
         None => installed.or(newest_fitting).unwrap_or(NEWEST),
     };
-    let refuse = |cause: String, fix: String| Err(Problem::stalled("UnsupportedVersion", cause, fix).at(FIELD));
+    let refuse = |cause: String, fix: String| Err(Problem::stalled(Reason::UnsupportedVersion, cause, fix).at(FIELD));
 
     if let Some(installed) = installed {
         if installed.line() < (1, 1) {

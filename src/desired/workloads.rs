@@ -4,11 +4,11 @@ use serde_json::json;
 
 use super::Manifest;
 use super::facts::Cluster;
-use super::kinds::{CONFIG_MAP, Key, NAMESPACE, SERVICE_ACCOUNT};
 use super::names::Names;
 use super::profiles::{Selector, has_wildcard};
 use crate::api::{Logging, StringMap, Workload};
-use crate::plan::{Problem, Result};
+use crate::model::kinds::{CONFIG_MAP, Key, NAMESPACE, SERVICE_ACCOUNT};
+use crate::model::{Problem, Reason, Result};
 
 pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 const LOGGING_NAMESPACE: &str = "aws-observability";
@@ -27,7 +27,8 @@ pub fn path(workload: &Workload) -> String {
 
 pub fn check(workload: &Workload, all: &[Workload], daemon_sets: &[DaemonSet]) -> Result<()> {
     let selector = Selector::of(workload);
-    let refuse = |cause: String, fix: &str| Err(Problem::stalled("SelectorTooWide", cause, fix).at(path(workload)));
+    let refuse =
+        |cause: String, fix: &str| Err(Problem::stalled(Reason::SelectorTooWide, cause, fix).at(path(workload)));
     if selector.covers_all_of("kube-system") {
         return refuse(
             "it selects all of kube-system, where many pods cannot run on Fargate and would stay Pending".into(),

@@ -1,8 +1,7 @@
 use kfs::desired::drift::{Edit, Node, predict};
 use kfs::desired::facts::{Network, Reach, SecurityGroup, Subnet};
 use kfs::desired::versions::Version;
-use kfs::plan::consolidation;
-use kfs::plan::forecast::Drift;
+use kfs::model::forecast::Drift;
 use serde_json::{Value, json};
 
 use crate::{merged, yaml};
@@ -176,29 +175,4 @@ fn a_revert_replaces_only_the_nodes_launched_since_the_edit() {
     assert_eq!((revert.replaces, revert.already_drifted), (1, 2));
     let again = merged(yaml(POOL), "template: {metadata: {labels: {team: ml}}}");
     assert_eq!(drift([&edited, &again], [&yaml(CLASS); 2], [14; 2], &nodes).replaces, 3);
-}
-
-#[test]
-fn consolidation_is_warned_of_only_when_it_gains_room() {
-    for (requirements, wider) in [
-        ("[{key: generation, operator: Gt, values: ['3']}]", true),
-        ("[{key: generation, operator: Gte, values: ['5']}]", false),
-        ("[{key: generation, operator: In, values: ['6']}, {key: new, operator: Exists}]", false),
-        ("[]", true),
-    ] {
-        let after = merged(yaml(POOL), &format!("template: {{spec: {{requirements: {requirements}}}}}"));
-        assert_eq!(consolidation::offers_more(&yaml(POOL), &after), wider, "{requirements}");
-    }
-    for (disruption, field) in [
-        ("{consolidationPolicy: null}", Some("disruption.consolidationPolicy")),
-        ("{consolidationPolicy: WhenEmpty, consolidateAfter: 60s}", None),
-        ("{consolidateAfter: 30s}", Some("disruption.consolidateAfter")),
-        ("{budgets: [{nodes: 50%}]}", Some("disruption.budgets")),
-        ("{budgets: [{nodes: 20%, reasons: [Empty]}]}", Some("disruption.budgets")),
-        ("{budgets: null}", None),
-        ("{budgets: [{nodes: 50%}], consolidateAfter: Never}", None),
-    ] {
-        let after = merged(yaml(POOL), &format!("disruption: {disruption}"));
-        assert_eq!(consolidation::loosened(&yaml(POOL), &after), field, "{disruption}");
-    }
 }

@@ -3,6 +3,7 @@ use kfs::cli::files::parse;
 use kfs::desired::import::{Controller, Import, check_takeover, letting_go};
 use kfs::desired::versions::{NEWEST, Version};
 use kfs::desired::{classes, pools};
+use kfs::model::Reason;
 use serde_json::{Value, json};
 
 use crate::{kfs, merged, yaml};
@@ -150,7 +151,7 @@ env:
     }
     let container = json!({"env": [{"name": "CLUSTER_CA_BUNDLE", "valueFrom": {"secretKeyRef": {"name": "ca"}}}]});
     let refusal = check_takeover(Controller { deployment: &deployment, container: &container }).unwrap_err();
-    assert_eq!(refusal.reason, "SettingHidden");
+    assert_eq!(refusal.reason, Reason::SettingHidden);
 }
 
 #[test]

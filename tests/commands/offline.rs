@@ -108,6 +108,6 @@ fn the_known_fields_are_those_of_the_newest_karpenter() {
     {
         let path = std::path::Path::new(&data).join(format!("{NEWEST}/crds/{file}.yaml"));
         let crd = yaml(&std::fs::read_to_string(path).unwrap());
-        assert_eq!(kfs::plan::fields::changed(&outline(&ours), &outline(spec_schema(&crd))), []);
+        assert_eq!(kfs::model::fields::changed(&outline(&ours), &outline(spec_schema(&crd))), []);
     }
 }

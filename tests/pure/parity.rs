@@ -11,8 +11,8 @@ use kfs::desired::import::CHART_DEFAULTS;
 use kfs::desired::karpenter::{Identity, Install};
 use kfs::desired::versions::{KNOWN, Version};
 use kfs::desired::{controller_policy, interruption, roles};
-use kfs::plan::fields::{self, items, text};
-use kfs::plan::policy;
+use kfs::model::fields::{self, items, text};
+use kfs::model::policy;
 use serde_json::{Value, json};
 
 use crate::fixtures::{demo, spec};

@@ -40,7 +40,7 @@ proptest! {
         match pools::render(&stack.pools()[0], &stack, NEWEST) {
             Ok(pool) => {
                 let held = pools::with_rollout(pool, Default::default(), &Default::default());
-                prop_assert!(kfs::plan::rollout::is_held(held.spec()));
+                prop_assert!(kfs::model::rollout::is_held(held.spec()));
             }
             Err(problem) => prop_assert!(problem.field.unwrap().starts_with("spec.nodePools[p]") && problem.fix.is_some()),
         }

@@ -5,8 +5,8 @@ use kfs::api::RolloutMode;
 use kfs::desired::names::Names;
 use kfs::desired::versions::{self, NEWEST, Version};
 use kfs::desired::{classes, pools, tags};
-use kfs::plan::rollout::{self, Record};
-use kfs::plan::{Problem, Result};
+use kfs::model::rollout::{self, Record};
+use kfs::model::{Problem, Result};
 use serde_json::{Value, json};
 
 use crate::fixtures::{demo, spec};

@@ -1,9 +1,8 @@
 use jiff::Timestamp;
 use kfs::api::StackStatus;
-use kfs::cluster::Object;
 use kfs::controller::status;
-use kfs::plan::Problem;
-use kfs::stages::{Report, Stage};
+use kfs::model::{Object, Problem, Reason};
+use kfs::reconcile::{Report, Stage};
 use serde_json::json;
 
 fn after(before: &StackStatus, problems: Vec<(Stage, Problem)>, second: i64) -> StackStatus {
@@ -22,7 +21,7 @@ fn progress(status: &StackStatus) -> [bool; 3] {
 
 #[test]
 fn exactly_one_of_ready_reconciling_and_stalled_is_true() {
-    let waiting = || (Stage::Iam, Problem::waiting("Retrying", "throttled"));
+    let waiting = || (Stage::Iam, Problem::waiting(Reason::Retrying, "throttled"));
     let stalled = || (Stage::NodePools, Problem::invalid("spec.a", "it is wrong", "change it"));
     let of = |problems| after(&StackStatus::default(), problems, 0);
     assert_eq!(progress(&of(vec![])), [true, false, false]);
@@ -36,7 +35,7 @@ fn exactly_one_of_ready_reconciling_and_stalled_is_true() {
 fn a_transition_time_moves_only_with_the_status() {
     let ready = after(&StackStatus::default(), vec![], 10);
     assert_eq!(after(&ready, vec![], 20), ready);
-    let waiting = after(&ready, vec![(Stage::Iam, Problem::waiting("Retrying", "throttled"))], 30);
+    let waiting = after(&ready, vec![(Stage::Iam, Problem::waiting(Reason::Retrying, "throttled"))], 30);
     let moved = waiting.conditions.iter().filter(|condition| condition.last_transition_time.0.as_second() == 30);
     assert_eq!(
         moved.map(|condition| condition.type_.as_str()).collect::<Vec<_>>(),

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::plan::fields::{items, text};
-use crate::plan::{Problem, Result};
+use crate::model::fields::{items, text};
+use crate::model::{Problem, Reason, Result};
 
 const MOST_BYTES: usize = 5 << 20;
 
@@ -37,7 +37,11 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<Document>> {
     for path in paths {
         let file = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
         let bytes = load(path).map_err(|error| {
-            Problem::stalled("BadFile", format!("cannot read {file}: {error}"), "name a file, or - for standard input")
+            Problem::stalled(
+                Reason::BadFile,
+                format!("cannot read {file}: {error}"),
+                "name a file, or - for standard input",
+            )
         })?;
         documents.extend(parse(&file, &bytes)?);
     }
@@ -55,11 +59,12 @@ fn load(path: &Path) -> std::io::Result<Vec<u8>> {
 pub fn parse(file: &str, bytes: &[u8]) -> Result<Vec<Document>> {
     if bytes.len() > MOST_BYTES {
         let fix = "pass only the manifests that this command needs";
-        return Err(Problem::stalled("BadFile", format!("{file} is larger than 5 MiB"), fix));
+        return Err(Problem::stalled(Reason::BadFile, format!("{file} is larger than 5 MiB"), fix));
     }
     let (text, intact) = decode(bytes);
     let roots = yaml::parse(&text, intact).or_else(|fault| json_stream(&text).ok_or_else(|| fault.explained_by(&text)));
-    let roots = roots.map_err(|fault| Problem::stalled("BadFile", fault.cause, fault.fix).at(fault.place.within(file)));
+    let roots =
+        roots.map_err(|fault| Problem::stalled(Reason::BadFile, fault.cause, fault.fix).at(fault.place.within(file)));
     let mut documents = Vec::new();
     for (object, place) in roots?.into_iter().filter(|(object, _)| !object.is_null()) {
         unpack(Document { object, file: file.into(), place }, &mut documents)?;
@@ -91,7 +96,7 @@ fn json_stream(text: &str) -> Option<Vec<(Value, Place)>> {
 fn unpack(mut document: Document, documents: &mut Vec<Document>) -> Result<()> {
     if document.kind().is_empty() || !document.object["apiVersion"].is_string() {
         let fix = "give it apiVersion and kind, and check the indentation and the --- lines around it";
-        return Err(Problem::stalled("BadFile", "this is not a Kubernetes object", fix).at(document.locate("")));
+        return Err(Problem::stalled(Reason::BadFile, "this is not a Kubernetes object", fix).at(document.locate("")));
     }
     let Some(item_kind) = document.kind().strip_suffix("List").filter(|_| document.object.get("items").is_some())
     else {

@@ -2,10 +2,10 @@
 
 use crate::cli::files::Document;
 use crate::desired::import::Import;
-use crate::desired::kinds::{NODE_CLASS, NODE_POOL};
 use crate::desired::{classes, pools};
-use crate::plan::fields::text;
-use crate::plan::{Problem, Result, listing};
+use crate::model::fields::text;
+use crate::model::kinds::{NODE_CLASS, NODE_POOL};
+use crate::model::{Problem, Reason, Result, listing};
 
 pub fn convert(cluster: &str, documents: &[Document]) -> Result<Import> {
     let (mut import, mut ignored) = (Import::new(cluster), std::collections::BTreeSet::new());
@@ -45,7 +45,7 @@ pub fn convert(cluster: &str, documents: &[Document]) -> Result<Import> {
     if import.spec.pools().is_empty() && import.spec.classes().is_empty() {
         let cause =
             format!("the input has no NodePool or EC2NodeClass of Karpenter's (other kinds: {})", listing(ignored));
-        return Err(Problem::stalled("BadFile", cause, "pass the files that define them"));
+        return Err(Problem::stalled(Reason::BadFile, cause, "pass the files that define them"));
     }
     if !ignored.is_empty() {
         import.notes.push(format!("A stack has no place for these kinds, which are left out: {}.", listing(ignored)));
@@ -73,7 +73,7 @@ pub fn at_source(mut problem: Problem, documents: &[Document]) -> Problem {
             problem.field = Some(format!("{}: {} {}: {rest}", document.locate(rest), document.kind(), document.name()));
         }
     }
-    if problem.reason == "NodeClassNotFound" {
+    if problem.reason == Reason::NodeClassNotFound {
         problem.cause = problem.cause.replace("spec.nodeClasses", "the input");
         problem = problem.fixed_by("pass the EC2NodeClass too, with another -f");
     }

@@ -12,11 +12,11 @@ use self::manifests::{at_source, convert};
 use super::files;
 use super::output::{self, BAD, paint, plain};
 use crate::api::{RolloutMode, StackSpec};
-use crate::desired::kinds::STACK;
 use crate::desired::validation;
-use crate::fence::Fence;
-use crate::plan::{Problem, Result};
-use crate::stages::{self, Env};
+use crate::model::kinds::STACK;
+use crate::model::{Problem, Reason, Result};
+use crate::reconcile::Env;
+use crate::write_deadline::WriteDeadline;
 
 /// Write the stack for a running Karpenter, or for a file of NodePools and EC2NodeClasses
 ///
@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let documents = files::read(&args.files)?;
     let mut import = match args.cluster.as_deref() {
         Some(cluster) if !args.files.is_empty() => convert(cluster, &documents)?,
-        cluster => Box::pin(stages::import::run(&Env::connect(Fence::default()).await?, cluster)).await?,
+        cluster => Box::pin(crate::import::run(&Env::connect(WriteDeadline::default()).await?, cluster)).await?,
     };
     if import.spec.pools().iter().any(|pool| pool.rollout == RolloutMode::Manual) {
         let note = "From now on drifted nodes, as after a new AMI, wait for an approval. For a pool to replace them \
@@ -97,5 +97,5 @@ fn faithful_yaml(stack: &Written) -> Result<String> {
         serde_saphyr::to_string_with_options(stack, options).ok()
     };
     let yaml = Some(super::yaml(stack)?).filter(is_faithful).or_else(|| quoted().filter(is_faithful));
-    yaml.ok_or_else(|| Problem::stalled("CannotWrite", "YAML cannot hold these values unchanged", "use -o json"))
+    yaml.ok_or_else(|| Problem::stalled(Reason::CannotWrite, "YAML cannot hold these values unchanged", "use -o json"))
 }

@@ -3,7 +3,7 @@
 
 use super::{Plan, wording};
 use crate::cli::output::{counted, plain};
-use crate::plan::Change;
+use crate::model::Change;
 
 /// GitHub refuses a comment of more than 65,536 characters, and a plan has up to two lists of changes.
 const LONGEST_LIST: usize = 20_000;

@@ -11,11 +11,11 @@ use serde::Serialize;
 
 use super::files::{self, Document};
 use super::output;
-use crate::desired::kinds::{NODE_CLASS, NODE_POOL, STACK};
 use crate::desired::validation;
-use crate::plan::forecast::{Forecast, Outcome};
-use crate::plan::{Problem, Result, listing};
-use crate::stages;
+use crate::model::forecast::{Forecast, Outcome};
+use crate::model::kinds::{NODE_CLASS, NODE_POOL, STACK};
+use crate::model::{Problem, Reason, Result, listing};
+use crate::preview;
 
 /// Show what applying a stack would change, and which nodes it would replace
 ///
@@ -71,7 +71,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut forecast = match validation::admit(&stack.object, None) {
         Err(problems) => Forecast::failed(problems),
         Ok(spec) if args.offline => Forecast::failed(validation::check(&spec)),
-        Ok(spec) => Box::pin(stages::forecast::run(&stages::forecast::connect().await?, &stack.object, spec)).await?,
+        Ok(spec) => Box::pin(preview::run(&preview::connect().await?, &stack.object, spec)).await?,
     };
     let result = forecast.outcome();
     let locate =
@@ -99,7 +99,7 @@ fn only_stack(documents: Vec<Document>) -> Result<Document> {
     if stacks.len() > 1 {
         let found = listing(stacks.iter().map(|stack| format!("{} at {}", stack.name(), stack.locate(""))));
         return Err(Problem::stalled(
-            "BadFile",
+            Reason::BadFile,
             format!("there are several stacks: {found}"),
             "pass one; a cluster has only one",
         ));
@@ -111,7 +111,11 @@ fn only_stack(documents: Vec<Document>) -> Result<Document> {
             false => "pass the stack's file, and check how its kind is spelt",
         };
         let kinds: std::collections::BTreeSet<&str> = others.iter().map(Document::kind).collect();
-        Problem::stalled("BadFile", format!("the input has no {} (kinds found: {})", STACK.name, listing(kinds)), fix)
+        Problem::stalled(
+            Reason::BadFile,
+            format!("the input has no {} (kinds found: {})", STACK.name, listing(kinds)),
+            fix,
+        )
     })
 }
 

@@ -2,8 +2,8 @@
 
 use super::{Located, Plan, wording};
 use crate::cli::output::{BAD, BOLD, GOOD, WARN, paint, plain};
-use crate::plan::Change;
-use crate::plan::forecast::Outcome;
+use crate::model::Change;
+use crate::model::forecast::Outcome;
 
 pub fn render(plan: &Plan) -> String {
     let forecast = plan.forecast;

@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::Plan;
 use crate::cli::output::counted;
-use crate::plan::fields::FieldChange;
-use crate::plan::forecast::{Cause, Outcome, PoolForecast, PoolMode};
-use crate::plan::{Change, Impact, System, Verb};
+use crate::model::fields::FieldChange;
+use crate::model::forecast::{Cause, Outcome, PoolForecast, PoolMode};
+use crate::model::{Change, Impact, System, Verb};
 
 /// Created Kubernetes objects of other kinds are the same in every cluster, and long.
 const DETAILED_KINDS: [&str; 4] = ["NodePool", "EC2NodeClass", "ServiceAccount", "ConfigMap"];

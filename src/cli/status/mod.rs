@@ -11,10 +11,11 @@ use jiff::Timestamp;
 use super::output::{self, Format, plain};
 use crate::cluster::Kube;
 use crate::desired::fargate_cost::Price;
-use crate::fence::Fence;
-use crate::plan::{Problem, Result};
-use crate::stages::overview::{self, Overview, State};
-use crate::stages::{Env, forecast};
+use crate::model::{Problem, Result};
+use crate::overview::{self, Overview, State};
+use crate::preview;
+use crate::reconcile::Env;
+use crate::write_deadline::WriteDeadline;
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 const REREAD_SETTLED_AWS: Duration = Duration::from_secs(60);
@@ -41,13 +42,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let mut env = forecast::connect().await;
+    let mut env = preview::connect().await;
     if let Ok(env) = &mut env {
         env.findings_in_preview = true;
     }
     let kube = match &env {
         Ok(env) => env.kube.clone(),
-        Err(_) => Kube::from_env(Fence::default()).await?,
+        Err(_) => Kube::from_env(WriteDeadline::default()).await?,
     };
     let price = Price { vcpu_hour: args.vcpu_price, gb_hour: args.gb_price };
     let read = async || Box::pin(overview::read(&kube, env.as_ref(), price)).await;

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::api::{AwsStatus, RolloutState};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, counted, paint, plain};
 use crate::desired::fargate_cost::{HOURS_A_MONTH, Price};
-use crate::stages::overview::{Bill, Operator, Overview, Pool, State};
+use crate::overview::{Bill, Operator, Overview, Pool, State};
 
 struct Branch(String, Vec<Branch>);
 

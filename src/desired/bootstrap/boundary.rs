@@ -15,9 +15,9 @@ use crate::desired::names::Names;
 use crate::desired::roles::LOG_ACTIONS;
 use crate::desired::statements::{self, When, allow};
 use crate::desired::versions::NEWEST;
-use crate::plan::fields::text;
-use crate::plan::policy::{one_or_more, statements};
-use crate::plan::{Problem, Result};
+use crate::model::fields::text;
+use crate::model::policy::{one_or_more, statements};
+use crate::model::{Problem, Result};
 
 const MOST_CHARACTERS: usize = 6_144;
 

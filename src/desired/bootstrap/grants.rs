@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::desired::facts::Cluster;
-use crate::plan::{Problem, Result};
+use crate::model::{Problem, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grant {

@@ -18,9 +18,9 @@ use super::names::Names;
 use super::profiles::{Profile, SELECTORS_PER_PROFILE, Selector};
 use super::roles::{self, Role};
 use crate::api::{StringMap, marks};
-use crate::plan::fields::text;
-use crate::plan::policy::{one_or_more, statements};
-use crate::plan::{Problem, Result, listing};
+use crate::model::fields::text;
+use crate::model::policy::{one_or_more, statements};
+use crate::model::{Problem, Reason, Result, listing};
 
 pub const DEFAULT_NAMESPACE: &str = "kfs-system";
 /// The chart's service account, and the name label of its pods.
@@ -155,5 +155,9 @@ fn check_size(what: &str, document: Value, most: usize, fix: &str) -> Result<Val
     if size <= most {
         return Ok(document);
     }
-    Err(Problem::stalled("PolicyTooLarge", format!("{what} would have {size} characters, and IAM allows {most}"), fix))
+    Err(Problem::stalled(
+        Reason::PolicyTooLarge,
+        format!("{what} would have {size} characters, and IAM allows {most}"),
+        fix,
+    ))
 }

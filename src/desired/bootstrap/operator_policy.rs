@@ -8,9 +8,9 @@ use crate::desired::facts::{Cluster, name_in};
 use crate::desired::names::Names;
 use crate::desired::roles::{NODE_POLICIES, POD_EXECUTION_POLICY};
 use crate::desired::statements::{self, When, allow};
-use crate::plan::Result;
-use crate::plan::fields::text;
-use crate::plan::policy::{one_or_more, statements};
+use crate::model::Result;
+use crate::model::fields::text;
+use crate::model::policy::{one_or_more, statements};
 
 const MOST_CHARACTERS: usize = 10_240;
 

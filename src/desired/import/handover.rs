@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::api::StackSpec;
-use crate::plan::fields::{items, text};
-use crate::plan::words::quoted;
+use crate::model::fields::{items, text};
+use crate::model::words::quoted;
 
 /// How each tool that has marked one of these objects is made to let go.
 pub fn letting_go<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<String> {

@@ -8,12 +8,12 @@ use serde_json::{Map, Value};
 pub use handover::{bootstrap_command, letting_go};
 pub use settings::{CHART_DEFAULTS, Controller, check_takeover};
 
-use super::kinds::NODE_CLASS;
 use super::node_fields::{fill, is_karpenters_hash, passed_through};
 use super::pools::class_of;
 use crate::api::{NodeClass, NodePool, RolloutMode, StackSpec, StringMap, marks};
-use crate::plan::fields::text;
-use crate::plan::rollout::{self, Record};
+use crate::model::fields::text;
+use crate::model::kinds::NODE_CLASS;
+use crate::model::rollout::{self, Record};
 
 /// Labels and annotations by which a tool claims an object, or in which a controller keeps its records.
 const FOREIGN_KEYS: [&str; 3] =

@@ -7,10 +7,10 @@ use super::{Import, own_marks};
 use crate::api::{Karpenter, Resources, StringMap};
 use crate::desired::karpenter::{self, CA_BUNDLE_VARIABLE, LEASE_NAME, QUEUE_VARIABLE};
 use crate::desired::profiles::COMPUTE_TYPE;
-use crate::desired::quantity::quantity;
 use crate::desired::versions::{NEWEST, OLDEST, Version};
-use crate::plan::fields::{items, text};
-use crate::plan::{Problem, Result, listing};
+use crate::model::fields::{items, text};
+use crate::model::quantity::quantity;
+use crate::model::{Problem, Reason, Result, listing};
 
 const UPSTREAM_IMAGE: &str = "public.ecr.aws/karpenter/controller";
 
@@ -77,7 +77,7 @@ pub fn check_takeover(controller: Controller) -> Result<()> {
     let is_hidden = |variable: &Value| variable["name"] == CA_BUNDLE_VARIABLE && !variable["valueFrom"].is_null();
     if items(&controller.container["env"]).iter().any(is_hidden) {
         return Err(Problem::stalled(
-            "SettingHidden",
+            Reason::SettingHidden,
             format!(
                 "the running Karpenter has {CA_BUNDLE_VARIABLE} from a ConfigMap or a Secret, which kfs does not read, and losing it could drift every node"
             ),
@@ -99,7 +99,7 @@ fn check_election(controller: Controller) -> Result<()> {
         if let Some(value) = settings.get(name).filter(|value| !value.is_empty() && !value.eq_ignore_ascii_case(usual))
         {
             return Err(Problem::stalled(
-                "AnotherKarpenter",
+                Reason::AnotherKarpenter,
                 format!("the running Karpenter has {name}={value}, so it and its successor would both lead"),
                 "scale its Deployment to zero and remove that setting first; the nodes keep running",
             ));

@@ -3,22 +3,23 @@
 mod deployment;
 mod rbac;
 mod release;
+pub mod running;
 mod settings;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub use deployment::{DEFAULT_CPU, DEFAULT_MEMORY};
-pub use release::{DEFAULT_CHART, Release};
+pub use release::{DEFAULT_CHART, MOST_UNPACKED, Release};
 pub use settings::{ca_bundle, check, default_gates, is_reserved};
 
 use super::Manifest;
 use super::facts::Cluster;
-use super::kinds::{DEPLOYMENT, Key, LEASE, PDB, SERVICE, SERVICE_ACCOUNT};
 use super::profiles::Selector;
 use super::versions::{NEWEST, Version};
 use super::workloads::ROLE_ANNOTATION;
 use crate::api::{Karpenter, StringMap};
+use crate::model::kinds::{DEPLOYMENT, Key, LEASE, PDB, SERVICE, SERVICE_ACCOUNT};
 
 pub const NAME_LABEL: &str = "app.kubernetes.io/name";
 pub const VERSION_LABEL: &str = "app.kubernetes.io/version";

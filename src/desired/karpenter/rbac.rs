@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Identity, LEASE_NAME};
 use crate::desired::Manifest;
-use crate::desired::kinds::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, Key, ROLE, ROLE_BINDING};
 use crate::desired::versions::{Since, Version};
+use crate::model::kinds::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, Key, ROLE, ROLE_BINDING};
 
 const READ: &str = "get list watch";
 

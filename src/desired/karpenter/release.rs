@@ -5,12 +5,14 @@ use serde_json::{Value, json};
 
 use crate::api::marks;
 use crate::desired::Manifest;
-use crate::desired::kinds::{CRD, Key, Kind};
 use crate::desired::schema::spec_schema;
 use crate::desired::versions::Version;
-use crate::plan::fields::text;
+use crate::model::fields::text;
+use crate::model::kinds::{CRD, Key, Kind};
 
 pub const DEFAULT_CHART: &str = "oci://public.ecr.aws/karpenter/karpenter";
+/// The most bytes that a chart, or the stored copy of a release, may unpack to.
+pub const MOST_UNPACKED: u64 = 8 << 20;
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Release {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{CA_BUNDLE_VARIABLE, Install, QUEUE_VARIABLE};
 use crate::api::Karpenter;
 use crate::desired::versions::{NEWEST, Since, Version};
-use crate::plan::{Problem, Result, listing};
+use crate::model::{Problem, Result, listing};
 
 const ONE_LEADER: &str = "remove it: two Karpenters must never lead at once";
 const FIXED: &str = "remove it";

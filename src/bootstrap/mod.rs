@@ -1,0 +1,165 @@
+//! Makes and removes what the operator needs before it can start. Like a stack's pass, each one here
+//! works out from AWS how far things have come, and ends with a waiting problem rather than wait.
+
+mod removal;
+mod request;
+
+pub use request::{Request, resolve};
+
+use crate::api::{StringMap, marks};
+use crate::aws::fargate_profile::{self, Live, busy};
+use crate::aws::{self, Aws, access_entry, managed_policy, oidc_provider, role};
+use crate::cluster::aws_auth::Joins;
+use crate::desired::bootstrap::{Wanted, terraform};
+use crate::desired::facts::Cluster;
+use crate::desired::names::Names;
+use crate::desired::profiles::Profile;
+use crate::desired::roles::AUDIENCE;
+use crate::model::{Change, Problem, Reason, Result, Step, Verb, listing};
+
+pub struct Bootstrap<'a> {
+    aws: &'a Aws,
+    dry_run: bool,
+    announce: fn(&Change),
+    /// What was done, or in a dry run would be.
+    pub changes: Vec<Change>,
+}
+
+impl<'a> Bootstrap<'a> {
+    pub fn new(aws: &'a Aws, dry_run: bool, announce: fn(&Change)) -> Self {
+        Self { aws, dry_run, announce, changes: Vec::new() }
+    }
+
+    pub async fn converge(&mut self, wanted: &Wanted) -> Result<()> {
+        let Wanted { cluster, tags, boundary, .. } = wanted;
+        let provider = oidc_provider::observe(self.aws, &cluster.oidc_provider_arn()).await?;
+        let live = managed_policy::observe(self.aws, &boundary.arn).await?;
+        let revision = managed_policy::diff(boundary, tags, live.as_ref())?;
+        let mut roles = Vec::new();
+        for role in [&wanted.pod_execution_role, &wanted.operator_role] {
+            let live = role::observe(self.aws, &role.name).await?;
+            roles.extend(role::diff(role, wanted.settings.own_boundary.as_deref(), tags, live.as_ref())?);
+        }
+        self.write(oidc_provider::diff(cluster, tags, provider.as_ref())).await?;
+        // Before the roles, so that the operator may never attach what the boundary would silence.
+        self.write(revision).await?;
+        self.write(roles).await?;
+        self.converge_profile(wanted).await
+    }
+
+    /// A profile is immutable. Its successor is active before it goes, so that its pods have a place.
+    async fn converge_profile(&mut self, wanted: &Wanted) -> Result<()> {
+        let cluster = &wanted.cluster.name;
+        let live = profiles(self.aws, &wanted.cluster).await?;
+        self.check_free(&live)?;
+        let next = next_profile(wanted, &live);
+        let (failed, working): (Vec<&Live>, Vec<&Live>) = live.iter().partition(|live| live.has_failed());
+        for failed in failed {
+            self.remove_profile(cluster, failed).await?;
+        }
+        match working.iter().find(|live| live.name() == next.name) {
+            Some(current) => {
+                self.write(fargate_profile::retagging(current, &wanted.tags)).await?;
+                self.restore_access(wanted).await?;
+            }
+            None => self.start(fargate_profile::creation(cluster, &next, &wanted.tags), "CREATING").await?,
+        }
+        for outdated in working.into_iter().filter(|live| live.name() != next.name) {
+            self.remove_profile(cluster, outdated).await?;
+        }
+        Ok(())
+    }
+
+    /// EKS adds the entry with the profile, but not again if it is lost or its role is made anew.
+    async fn restore_access(&mut self, wanted: &Wanted) -> Result<()> {
+        let (cluster, role_arn) = (&wanted.cluster.name, &wanted.profile.pod_execution_role_arn);
+        if !wanted.cluster.authentication.has_access_entries() {
+            return Ok(());
+        }
+        let role = role::head(self.aws, &wanted.pod_execution_role.name).await?;
+        let live = access_entry::observe(self.aws, cluster, role_arn).await?;
+        let entry_type = Joins::Fargate.entry_type();
+        let entry = access_entry::Wanted { cluster, role_arn, entry_type, own_role: role.as_ref(), tags: &wanted.tags };
+        self.write(access_entry::diff(&entry, live.as_ref())?).await
+    }
+
+    fn check_free(&self, live: &[Live]) -> Result<()> {
+        match live.iter().find(|live| live.is_busy() && !self.dry_run) {
+            Some(live) => Err(busy(live.name(), &live.status)),
+            None => Ok(()),
+        }
+    }
+
+    async fn remove_profile(&mut self, cluster: &str, live: &Live) -> Result<()> {
+        let verb = if live.status == "CREATE_FAILED" { Verb::Create } else { Verb::Delete };
+        let is_attempt =
+            |done: &Change| (done.verb, done.kind, &*done.name) == (verb, fargate_profile::KIND, live.name());
+        if live.has_failed() && self.changes.iter().any(is_attempt) {
+            let cause = format!("profile {} is {}: {}", live.name(), live.status, listing(&live.issues));
+            return Err(Problem::stalled(Reason::ProfileFailed, cause, "correct what EKS names, and run this again"));
+        }
+        self.start(fargate_profile::removal(cluster, live.name()), "DELETING").await
+    }
+
+    /// Starts an operation on a profile, which ends the pass.
+    async fn start(&mut self, step: Step<fargate_profile::Write>, status: &str) -> Result<()> {
+        let under_way = busy(&step.change.name, status);
+        self.write([step]).await?;
+        if self.dry_run { Ok(()) } else { Err(under_way) }
+    }
+
+    async fn write<W: aws::Write>(&mut self, steps: impl IntoIterator<Item = Step<W>>) -> Result<()> {
+        for Step { change, write } in steps {
+            if !self.dry_run {
+                Box::pin(self.aws.execute(&change, &write)).await?;
+            }
+            (self.announce)(&change);
+            self.changes.push(change);
+        }
+        Ok(())
+    }
+}
+
+pub async fn as_terraform(aws: &Aws, wanted: &Wanted) -> Result<String> {
+    let arn = wanted.cluster.oidc_provider_arn();
+    let provider = oidc_provider::observe(aws, &arn).await?;
+    // One that this configuration made must stay in it.
+    let with_provider = provider.as_ref().is_none_or(|provider| is_ours(&provider.tags));
+    if !with_provider && oidc_provider::diff(&wanted.cluster, &wanted.tags, provider.as_ref()).is_some() {
+        let cause = format!("{arn} lacks the audience {AUDIENCE}");
+        return Err(Problem::stalled(Reason::OidcProviderMissing, cause, "add it where that provider is managed"));
+    }
+    let profile = next_profile(wanted, &profiles(aws, &wanted.cluster).await?);
+    Ok(terraform::render(wanted, &profile.name, with_provider))
+}
+
+/// The operator's profiles, oldest first.
+async fn profiles(aws: &Aws, cluster: &Cluster) -> Result<Vec<Live>> {
+    let names = Names::of(cluster);
+    let mut live = fargate_profile::observe(aws, &cluster.name, &names.operator()).await?;
+    live.retain(|live| names.operator_generation(live.name()).is_some());
+    live.sort_by_key(|live| names.operator_generation(live.name()));
+    for profile in &live {
+        fargate_profile::check_owned(profile, &mark())?;
+    }
+    Ok(live)
+}
+
+/// The wanted profile, under the name of the newest if that is it, or else under the next.
+fn next_profile(wanted: &Wanted, live: &[Live]) -> Profile {
+    let names = Names::of(&wanted.cluster);
+    let named = |name: String| Profile { name, ..wanted.profile.clone() };
+    let Some(newest) = live.iter().rfind(|live| live.status != "CREATE_FAILED") else { return wanted.profile.clone() };
+    if newest.is_working() && named(newest.name().into()) == newest.profile {
+        return newest.profile.clone();
+    }
+    named(names.operator_profile(names.operator_generation(newest.name()).unwrap_or_default().saturating_add(1)))
+}
+
+fn mark() -> StringMap {
+    [(marks::BOOTSTRAP.into(), String::new())].into()
+}
+
+fn is_ours(tags: &StringMap) -> bool {
+    tags.contains_key(marks::BOOTSTRAP)
+}

@@ -1,0 +1,159 @@
+//! Whether the roles of nodes and of Fargate may join the cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use serde_json::Value;
+
+use super::Observation;
+use super::finding::{Findings, Known, command, each};
+use super::reader::Reader;
+use super::site::Site;
+use crate::aws::{access_entry, instance_profile, role};
+use crate::cluster::aws_auth::{self, Joins};
+use crate::desired::classes::is_windows;
+use crate::desired::facts::{Cluster, name_in};
+use crate::model::{Reason, Result, listing};
+
+const EDIT_AWS_AUTH: &str = "`kubectl -n kube-system edit configmap aws-auth`";
+
+pub struct Seen {
+    rows: Result<Vec<Value>>,
+    pub nodes: Result<Vec<Member>>,
+    fargate: Result<Vec<Member>>,
+}
+
+/// A role that must be able to join.
+pub struct Member {
+    source: Source,
+    joins: Joins,
+    /// The classes or profiles that use it.
+    users: BTreeSet<String>,
+    /// `None` if there is no such role.
+    pub role: Result<Option<role::Head>>,
+    entry: Result<Option<access_entry::Live>>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    Role(String),
+    InstanceProfile(String),
+}
+
+pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
+    let rows = async {
+        reader.only_for_command()?;
+        match site.cluster.known()?.authentication.reads_aws_auth() {
+            true => aws_auth::rows(reader.kubernetes(reader.kube.get(&aws_auth::key())).await?.as_ref()),
+            false => Ok(Vec::new()),
+        }
+    };
+    let nodes = async {
+        reader.only_for_command()?;
+        let uses = site.classes_in_use()?.into_iter().filter_map(|class| {
+            let spec = class.spec();
+            let role = spec["role"].as_str().map(|role| Source::Role(name_in(role).into()));
+            let source = role.or(spec["instanceProfile"].as_str().map(|name| Source::InstanceProfile(name.into())))?;
+            Some((source, if is_windows(spec) { Joins::Windows } else { Joins::Linux }, class.name()))
+        });
+        Ok(members(reader, site.cluster.known()?, uses.collect()).await)
+    };
+    let fargate = async {
+        reader.only_for_command()?;
+        let active = site.profiles.known()?.iter().filter(|live| live.is_active());
+        let uses = active.map(|live| {
+            (Source::Role(name_in(&live.profile.pod_execution_role_arn).into()), Joins::Fargate, live.name())
+        });
+        Ok(members(reader, site.cluster.known()?, uses.collect()).await)
+    };
+    let (rows, nodes, fargate) = futures::join!(rows, nodes, fargate);
+    Seen { rows, nodes, fargate }
+}
+
+async fn members(reader: &Reader<'_>, cluster: &Cluster, uses: Vec<(Source, Joins, &str)>) -> Vec<Member> {
+    let mut users = BTreeMap::<_, BTreeSet<String>>::new();
+    for (source, joins, user) in uses {
+        users.entry((source, joins)).or_default().insert(user.into());
+    }
+    let member = async |((source, joins), users)| {
+        let role = reader.aws(async |aws| match &source {
+            Source::Role(name) => role::head(aws, name).await,
+            Source::InstanceProfile(name) => match instance_profile::role_name(aws, name).await? {
+                Some(name) => role::head(aws, &name).await,
+                None => Ok(None),
+            },
+        });
+        let role = role.await;
+        let entry = match &role {
+            Ok(Some(role)) if cluster.authentication.has_access_entries() => {
+                reader.aws(async |aws| access_entry::observe(aws, &cluster.name, &role.arn).await).await
+            }
+            _ => Ok(None),
+        };
+        Member { source, joins, users, role, entry }
+    };
+    join_all(users.into_iter().map(member)).await
+}
+
+pub fn of_nodes(seen: &Observation, found: &mut Findings) -> Result<()> {
+    each(seen.access.nodes.known()?, |member| check(seen, member, found))
+}
+
+pub fn of_fargate(seen: &Observation, found: &mut Findings) -> Result<()> {
+    each(seen.access.fargate.known()?, |member| check(seen, member, found))
+}
+
+fn check(seen: &Observation, member: &Member, found: &mut Findings) -> Result<()> {
+    let cluster = seen.site.cluster.known()?;
+    let (joins, users) = (member.joins, listing(&member.users));
+    let on_fargate = joins == Joins::Fargate;
+    let (unmapped, harm) = match on_fargate {
+        true => (Reason::FargateRoleNotMapped, format!("new pods of profile {users} stay Pending")),
+        false => (Reason::NodeRoleNotMapped, format!("nodes of class {users} boot and never join")),
+    };
+    let Some(role) = member.role.known()? else {
+        let cause = match &member.source {
+            Source::Role(name) => format!("there is no IAM role {name}"),
+            Source::InstanceProfile(name) => format!("instance profile {name} is missing or has no role"),
+        };
+        let reason = if on_fargate { unmapped } else { Reason::NodeRoleNotFound };
+        found.breaking(reason, format!("{cause}, so {users} cannot launch anything"), "create it, or use another");
+        return Ok(());
+    };
+    let (arn, entry_type) = (&role.arn, joins.entry_type());
+    let create = "aws eks create-access-entry --cluster-name {} --principal-arn {} --type {}";
+    let create = command(create, &[&cluster.name, arn, entry_type]);
+    let delete = command("aws eks delete-access-entry --cluster-name {} --principal-arn {}", &[&cluster.name, arn]);
+    let add_row = format!("add {} to mapRoles with {EDIT_AWS_AUTH}", joins.row(arn));
+    let has_row = || -> Result<bool> {
+        Ok(aws_auth::row_of(seen.access.rows.known()?, arn).is_some_and(|row| joins.is_met_by(row)))
+    };
+
+    match member.entry.known()? {
+        Some(entry) if !entry.admits(entry_type) => {
+            let cause = format!("the access entry of {arn} has type {}, not {entry_type}, so {harm}", entry.entry_type);
+            let reason = if on_fargate { unmapped } else { Reason::WrongAccessEntryType };
+            found.breaking(reason, cause, format!("a type cannot be edited: run {delete}, then {create}"));
+        }
+        Some(entry) if entry.predates(role) => {
+            let cause = format!("the access entry of {arn} belongs to an earlier role of that name, so {harm}");
+            found.breaking(unmapped, cause, format!("run {delete}, then {create}"));
+        }
+        Some(_) if on_fargate && cluster.authentication.reads_aws_auth() && !has_row()? => {
+            let cause =
+                format!("{arn} has an access entry but no row in aws-auth, and Fargate has been seen to need both");
+            found.warning(Reason::FargateRowMissing, cause, add_row);
+        }
+        None if !has_row()? => {
+            let mode = cluster.authentication;
+            let mut fixes = Vec::new();
+            fixes.extend(mode.has_access_entries().then(|| format!("run {create}")));
+            fixes.extend((mode.reads_aws_auth() && (on_fargate || fixes.is_empty())).then_some(add_row));
+            let aside = if on_fargate { ". A toleration does not help" } else { "" };
+            let cause = format!("the cluster's auth config does not let {arn} join, so {harm}");
+            found.breaking(unmapped, cause, format!("{}{aside}", fixes.join(", and ")));
+        }
+        _ => {}
+    }
+    Ok(())
+}

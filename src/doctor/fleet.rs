@@ -1,0 +1,194 @@
+//! The pools and classes: whether they can launch, and what replaces their nodes unasked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::Observation;
+use super::finding::{Findings, Known, Level, command};
+use super::site::Site;
+use crate::desired::pools::class_of;
+use crate::desired::selectors;
+use crate::model::class::FAULTS;
+use crate::model::fields::{items, text};
+use crate::model::{Condition, Object, Reason, Result, listing};
+use crate::reconcile::fleet::record_of;
+
+const HOLD: &str = r#"{reasons: [Drifted], nodes: "0"}"#;
+
+pub fn readiness(seen: &Observation, found: &mut Findings) -> Result<()> {
+    let site = &seen.site;
+    let (fleet, in_use) = (site.fleet.known()?, site.classes_in_use()?);
+    for pool in &fleet.pools {
+        let (name, class) = (pool.name(), class_of(pool.spec()).unwrap_or_default());
+        if fleet.class(class).is_none() {
+            let fix =
+                format!("create it, or name one of the classes ({})", listing(fleet.classes.iter().map(Object::name)));
+            found.breaking(
+                Reason::NodeClassNotFound,
+                format!("pool {name} names the class {class}, which does not exist"),
+                fix,
+            );
+        } else if let Some(verdict) = pool.failures().find(|condition| condition.r#type == "ValidationSucceeded") {
+            let cause = format!("Karpenter refuses pool {name}: {}", verdict.message.as_str());
+            found.breaking(Reason::NodePoolInvalid, cause, "correct the field that the message names");
+        }
+    }
+    let mut results = vec![check_deleted_pools(site, found)];
+    for class in &fleet.classes {
+        let level = Level::breaking_if(in_use.iter().any(|used| used.name() == class.name()));
+        results.push(if class.is_deleting() {
+            check_terminating(site, class, level, found)
+        } else {
+            check_class(site, class, level, found)
+        });
+    }
+    results.into_iter().collect()
+}
+
+fn check_deleted_pools(site: &Site, found: &mut Findings) -> Result<()> {
+    let fleet = site.fleet.known()?;
+    let mut orphans = BTreeMap::<&str, (usize, bool)>::new();
+    for claim in site.claims.known()?.iter().filter(|claim| !claim.pool.is_empty()) {
+        if fleet.pool(&claim.pool).is_none_or(Object::is_deleting) {
+            let (count, draining) = orphans.entry(&claim.pool).or_default();
+            (*count, *draining) = (*count + 1, *draining || claim.deleting);
+        }
+    }
+    for (pool, (count, draining)) in orphans {
+        let fate = if draining {
+            "are draining at once, with no replacement started first"
+        } else {
+            "are not replaced if they go"
+        };
+        let cause = format!("pool {pool} was deleted, and its {count} node(s) {fate}");
+        found.add(
+            Level::breaking_if(draining),
+            Reason::NodePoolDeleted,
+            cause,
+            "create the pool again, or see that another takes its pods",
+        );
+    }
+    Ok(())
+}
+
+fn check_terminating(site: &Site, class: &Object, level: Level, found: &mut Findings) -> Result<()> {
+    let name = class.name();
+    let (blocker, fix) = match site.claims.known()?.iter().filter(|claim| claim.class == name).count() {
+        0 => (
+            "Karpenter has yet to remove its instance profiles".into(),
+            "see that Karpenter runs and may call iam:ListInstanceProfiles. Removing the finalizer by hand leaks the profiles",
+        ),
+        claims => (
+            format!("{claims} NodeClaim(s) keep it from going"),
+            "create the class under a new name and point its pools there, which replaces those nodes",
+        ),
+    };
+    let cause =
+        format!("class {name} is being deleted, so nothing launches from it and its name stays taken; {blocker}");
+    found.add(level, Reason::NodeClassTerminating, cause, fix);
+    Ok(())
+}
+
+fn check_class(site: &Site, class: &Object, level: Level, found: &mut Findings) -> Result<()> {
+    let (name, spec) = (class.name(), class.spec());
+    let mut unmatched = false;
+    if let Ok(network) = &site.network {
+        let subnets = network.subnets.iter().map(|subnet| selectors::describe(&subnet.id, &subnet.zone, &subnet.tags));
+        let groups =
+            network.security_groups.iter().map(|group| selectors::describe(&group.id, &group.name, &group.tags));
+        let selections = [
+            (Reason::SubnetsNotFound, "subnetSelectorTerms", selectors::subnets(spec, network).len(), listing(subnets)),
+            (
+                Reason::SecurityGroupsNotFound,
+                "securityGroupSelectorTerms",
+                selectors::security_groups(spec, network).len(),
+                listing(groups),
+            ),
+        ];
+        for (reason, field, _, existing) in selections.into_iter().filter(|(_, _, matches, _)| *matches == 0) {
+            unmatched = true;
+            let cause = format!("{field} {} of class {name} matches nothing in the cluster's VPC", spec[field]);
+            let fix = format!(
+                "select by id: a discovery tag holds one cluster's name, and a shared subnet hides its owner's tags. \
+                 There are {existing}"
+            );
+            found.add(level, reason, cause, fix);
+        }
+    }
+    let is_cause = |condition: &Condition| !unmatched && condition.reason != "DependenciesNotReady";
+    if let Some(condition) = class.failures().find(is_cause) {
+        let reason = condition.reason.as_str();
+        let fix = match FAULTS.iter().find(|(known, ..)| *known == reason) {
+            Some((_, field, fix)) => format!("in spec.{field}, {fix}"),
+            None => format!("correct what {} shows", command("kubectl describe ec2nodeclass {}", &[name])),
+        };
+        let cause = format!("class {name} is not ready. Karpenter reports {reason}: {}", condition.message.as_str());
+        found
+            .add(level, Reason::NodeClassNotReady, cause, fix)
+            .unless(&[Reason::CannotPassNodeRole, Reason::PermissionsMissing]);
+    }
+    site.network.known().map(drop)
+}
+
+pub fn security_groups(seen: &Observation, found: &mut Findings) -> Result<()> {
+    let site = &seen.site;
+    let tag = format!("kubernetes.io/cluster/{}", site.cluster.known()?.name);
+    for class in site.classes_in_use()? {
+        let mut groups = selectors::security_groups(class.spec(), site.network.known()?);
+        groups.retain(|group| group.tags.contains_key(&tag));
+        if groups.len() > 1 {
+            found.warning(
+                Reason::SeveralClusterGroups,
+                format!(
+                    "nodes of class {} get the groups {}, all tagged {tag}. Load balancers sync only with exactly one",
+                    class.name(),
+                    listing(groups.iter().map(|group| &group.id))
+                ),
+                "take that tag off all but one of them, which drifts no node",
+            );
+        }
+    }
+    Ok(())
+}
+
+pub fn drift(seen: &Observation, found: &mut Findings) -> Result<()> {
+    let (fleet, claims) = (seen.site.fleet.known()?, seen.site.claims.known()?);
+    // A budget with a schedule is a window that someone chose.
+    let holds = |budget: &Value| {
+        matches!(text(&budget["nodes"]), "0" | "0%")
+            && (budget["reasons"].is_null() || items(&budget["reasons"]).iter().any(|reason| reason == "Drifted"))
+    };
+    let is_free = |pool: &&Object| {
+        !items(&pool.spec()["disruption"]["budgets"]).iter().any(holds) && record_of(pool).running.is_none()
+    };
+    for pool in fleet.pools.iter().filter(is_free) {
+        let name = pool.name();
+        let hold = match pool.is_labelled() {
+            true => "set its rollout to Manual".into(),
+            false => format!("add {HOLD} to its spec.disruption.budgets"),
+        };
+        let drifts: Vec<&str> =
+            claims.iter().filter(|claim| claim.pool == name).filter_map(|claim| claim.drift.as_deref()).collect();
+        // Karpenter replaces nothing in a pool that is not ready.
+        if !drifts.is_empty() && pool.condition("Ready").status != "False" {
+            let reasons = listing(drifts.iter().collect::<BTreeSet<_>>());
+            let cause = format!("Karpenter is replacing {} drifted node(s) of pool {name} ({reasons})", drifts.len());
+            found.warning(
+                Reason::NodesDrifting,
+                cause,
+                format!("if that is not meant, {hold}, and undo the edit or the upgrade"),
+            );
+        }
+        let class = class_of(pool.spec()).and_then(|class| fleet.class(class));
+        let mut aliases = class
+            .into_iter()
+            .flat_map(|class| items(&class.spec()["amiSelectorTerms"]))
+            .map(|term| text(&term["alias"]));
+        if let Some(alias) = aliases.find(|alias| alias.ends_with("@latest")) {
+            let cause = format!("pool {name} follows {alias} with no hold, so each AMI release replaces all its nodes");
+            found.warning(Reason::UnpinnedAmi, cause, format!("pin the alias to a version, or {hold}"));
+        }
+    }
+    Ok(())
+}

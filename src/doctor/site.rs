@@ -1,0 +1,259 @@
+//! What many checks need: the cluster, its Karpenter, its DNS, its pools and its profiles.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
+
+use super::finding::{Known, command, not_applicable};
+use super::reader::Reader;
+use crate::aws::firewall::Firewall;
+use crate::aws::{self, fargate_profile};
+use crate::cluster::fleet::Fleet;
+use crate::cluster::pods::{self, FARGATE_SCHEDULER, Pod};
+use crate::cluster::stacks::in_charge;
+use crate::cluster::{Query, authority, claims, karpenter, stacks};
+use crate::desired::facts::{Cluster, Network};
+use crate::desired::karpenter::running;
+use crate::desired::pools::class_of;
+use crate::desired::profiles::{COMPUTE_TYPE, Selector};
+use crate::model::fields::{items, text};
+use crate::model::kinds::{NODE, POD};
+use crate::model::pool::{POOL_LABEL, PoolSpec};
+use crate::model::requirements::Requirement;
+use crate::model::{Claim, Object, Problem, Reason, Result};
+
+pub struct Site {
+    pub now: Timestamp,
+    pub stack: Result<Option<Object>>,
+    pub cluster_name: Option<String>,
+    pub cluster: Result<Cluster>,
+    pub network: Result<Network>,
+    pub firewall: Result<Firewall>,
+    /// By name.
+    pub profiles: Result<Vec<fargate_profile::Live>>,
+    /// Karpenter's Deployments, the one that serves first.
+    pub deployments: Result<Vec<Object>>,
+    pub karpenter_pods: Result<Vec<Object>>,
+    pub dns_pods: Result<Vec<Pod>>,
+    pub fleet: Result<Fleet>,
+    pub claims: Result<Vec<Claim>>,
+    /// The nodes that Karpenter did not launch.
+    pub nodes: Result<Vec<Node>>,
+}
+
+pub struct Node {
+    pub name: String,
+    pub on_fargate: bool,
+    pub zone: Option<String>,
+    /// The 34 of a kubelet 1.34.
+    pub minor: Option<u32>,
+}
+
+impl Site {
+    pub async fn read(reader: &Reader<'_>, cluster_name: Option<&str>) -> Result<Self> {
+        let kube = reader.kube;
+        let stack = match reader.kubernetes(stacks::all(kube)).await {
+            Err(problem) if problem.reason != Reason::Forbidden => return Err(problem),
+            stacks => stacks.map(|stacks| in_charge(&stacks).cloned()),
+        };
+        let (mut deployments, fleet, claims, dns_pods, nodes) = futures::join!(
+            reader.kubernetes(karpenter::deployments(kube, true)),
+            reader.kubernetes(Fleet::read(kube)),
+            reader.kubernetes(claims::all(kube)),
+            dns_pods(reader),
+            other_nodes(reader),
+        );
+        if let Ok(all) = &mut deployments {
+            all.sort_by_key(|live| (live.spec()["replicas"] == 0, !live.is_available(), live.created()));
+        }
+        let karpenter = first(&deployments);
+        let of_stack = stack.iter().flatten().find_map(|stack| stack.spec()["clusterName"].as_str());
+        let of_karpenter = karpenter.iter().find_map(|live| running::setting(live, "CLUSTER_NAME"));
+        let name = cluster_name.or(of_stack).or(of_karpenter).map(String::from).or_else(name_in_kubeconfig);
+
+        let cluster = connected_cluster(reader, name.as_deref()).await;
+        if let Err(problem) = &cluster
+            && cluster_name.is_some()
+            && matches!(problem.reason, Reason::ClusterNotFound | Reason::WrongCluster)
+        {
+            return Err(problem.clone());
+        }
+        let (network, profiles, karpenter_pods) = futures::join!(
+            async {
+                let vpc = &cluster.known()?.vpc_id;
+                reader.aws(async |aws| aws::network::observe(aws, vpc).await).await
+            },
+            async {
+                let name = &cluster.known()?.name;
+                reader.aws(async |aws| fargate_profile::observe(aws, name, "").await).await
+            },
+            pods_of(reader, karpenter),
+        );
+        Ok(Self {
+            now: Timestamp::now(),
+            firewall: firewall(reader, &cluster).await,
+            cluster_name: name,
+            stack,
+            cluster,
+            network,
+            profiles,
+            deployments,
+            karpenter_pods,
+            dns_pods,
+            fleet,
+            claims,
+            nodes,
+        })
+    }
+
+    pub fn karpenter(&self) -> Result<&Object> {
+        first(&self.deployments)
+    }
+
+    pub fn is_karpenter_on_fargate(&self) -> Result<bool> {
+        Ok(self.karpenter_pods.known()?.iter().any(is_on_fargate))
+    }
+
+    /// The literal value of one of Karpenter's settings, unless it is empty.
+    pub fn setting(&self, name: &str) -> Result<Option<&str>> {
+        Ok(running::setting(self.karpenter()?, name).filter(|value| !value.is_empty()))
+    }
+
+    /// Whether a setting may come from a ConfigMap or a Secret, which kfs does not read.
+    pub fn is_setting_hidden(&self, name: &str) -> Result<bool> {
+        let container = running::controller(self.karpenter()?);
+        Ok(match items(&container["env"]).iter().find(|variable| variable["name"] == name) {
+            Some(variable) => !variable["valueFrom"].is_null(),
+            None => !items(&container["envFrom"]).is_empty(),
+        })
+    }
+
+    /// The classes from which some pool launches.
+    pub fn classes_in_use(&self) -> Result<Vec<&Object>> {
+        let Fleet { pools, classes, .. } = self.fleet.known()?;
+        let is_used = |class: &&Object| pools.iter().any(|pool| class_of(pool.spec()) == Some(class.name()));
+        Ok(classes.iter().filter(is_used).collect())
+    }
+
+    /// The first pool that may launch Spot instances.
+    pub fn spot_pool(&self) -> Result<Option<&Object>> {
+        let admits_spot = |requirement: &Requirement| {
+            requirement.key() != "karpenter.sh/capacity-type" || requirement.admits(Some("spot")) != Some(false)
+        };
+        let mut pools = self.fleet.known()?.pools.iter();
+        Ok(pools.find(|pool| PoolSpec::of(pool.spec()).template.spec.requirements.iter().all(admits_spot)))
+    }
+
+    /// The active profile that would take such a pod.
+    pub fn profile_for(&self, pod: &Pod) -> Result<Option<&fargate_profile::Live>> {
+        let mut profiles = self.profiles.known()?.iter();
+        Ok(profiles.find(|live| live.is_active() && live.profile.matches(&pod.namespace, &pod.labels)))
+    }
+
+    /// The command that replaces Karpenter's pods.
+    pub fn restart_karpenter(&self) -> Result<String> {
+        let live = self.karpenter()?;
+        Ok(command("kubectl -n {} rollout restart deployment {}", &[live.namespace(), live.name()]))
+    }
+}
+
+fn first(deployments: &Result<Vec<Object>>) -> Result<&Object> {
+    deployments.known()?.first().ok_or_else(|| not_applicable("no Karpenter is installed"))
+}
+
+pub fn is_on_fargate(pod: &Object) -> bool {
+    pod.spec()["schedulerName"] == FARGATE_SCHEDULER
+}
+
+pub fn container_statuses(pod: &Object) -> &[Value] {
+    items(&pod["status"]["containerStatuses"])
+}
+
+pub fn is_crashing(pod: &Object) -> bool {
+    container_statuses(pod).iter().any(|container| {
+        container["state"]["waiting"]["reason"] == "CrashLoopBackOff"
+            || (container["ready"] != true && container["restartCount"].as_i64() > Some(0))
+    })
+}
+
+/// A node joins within two minutes or so, and Karpenter gives up on it after fifteen.
+pub fn is_overdue(claim: &Claim, now: Timestamp) -> bool {
+    claim.node.is_none() && !claim.deleting && now.duration_since(claim.created) > SignedDuration::from_mins(5)
+}
+
+pub fn fails_to_register(pool: &Object) -> bool {
+    pool.condition("NodeRegistrationHealthy").is_false()
+}
+
+pub async fn pods_of(reader: &Reader<'_>, deployment: Result<&Object>) -> Result<Vec<Object>> {
+    let deployment = deployment?;
+    let query =
+        Query::all(POD).within(deployment.namespace()).matching(&deployment.strings("/spec/selector/matchLabels"));
+    let is_live = |pod: &Object| !pod.is_deleting() && !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed");
+    reader.kubernetes(reader.kube.collect(query, |pod| Some(pod).filter(is_live))).await
+}
+
+pub async fn dns_pods(reader: &Reader<'_>) -> Result<Vec<Pod>> {
+    let mut pods = reader.kubernetes(pods::selected(reader.kube, &Selector::core_dns())).await?;
+    pods.retain(|pod| !pod.deleting);
+    Ok(pods)
+}
+
+pub async fn other_nodes(reader: &Reader<'_>) -> Result<Vec<Node>> {
+    let lean = |node: Object| {
+        Some(Node {
+            name: node.name().into(),
+            on_fargate: node.label(COMPUTE_TYPE) == Some("fargate"),
+            zone: node.label("topology.kubernetes.io/zone").map(Into::into),
+            minor: node.kubelet_minor(),
+        })
+    };
+    reader.kubernetes(reader.kube.collect(Query::all(NODE).labels(&format!("!{POOL_LABEL}")), lean)).await
+}
+
+pub async fn firewall(reader: &Reader<'_>, cluster: &Result<Cluster>) -> Result<Firewall> {
+    let vpc = &cluster.known()?.vpc_id;
+    reader.aws(async |aws| aws::firewall::observe(aws, vpc).await).await
+}
+
+async fn connected_cluster(reader: &Reader<'_>, name: Option<&str>) -> Result<Cluster> {
+    let name = name.ok_or_else(|| {
+        Problem::stalled(Reason::NoClusterName, "the EKS cluster's name is unknown", "give --cluster")
+    })?;
+    let cluster = reader.aws(async |aws| aws::cluster::observe(aws, name).await).await?;
+    let Some(cluster) = cluster else {
+        let cause = format!("this account has no EKS cluster {name} in {}", reader.aws.known()?.region);
+        return Err(Problem::stalled(Reason::ClusterNotFound, cause, "check --cluster, AWS_REGION and AWS_PROFILE"));
+    };
+    match reader.kubernetes(authority::check_connected(reader.kube, &cluster)).await {
+        Err(problem) if problem.reason == Reason::WrongCluster => {
+            Err(problem.fixed_by("check --cluster, Karpenter's CLUSTER_NAME and kubectl's current context"))
+        }
+        // Not being allowed to compare them is no reason to leave all of AWS unchecked.
+        _ => Ok(cluster),
+    }
+}
+
+fn name_in_kubeconfig() -> Option<String> {
+    let config = kube::config::Kubeconfig::read().ok()?;
+    let context = config.contexts.iter().find(|context| Some(&context.name) == config.current_context.as_ref())?;
+    Some(eks_name(&context.context.as_ref()?.cluster).into())
+}
+
+/// The AWS CLI lists a cluster under its ARN, and eksctl as `NAME.REGION.eksctl.io`.
+fn eks_name(listed: &str) -> &str {
+    match listed.split_once(":cluster/") {
+        Some((_, name)) => name,
+        None => listed.split('.').next().unwrap_or(listed),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_tools_name_for_a_cluster_gives_its_eks_name() {
+        let listed = ["arn:aws-cn:eks:cn-north-1:123456789012:cluster/web", "web.eu-west-1.eksctl.io", "web"];
+        assert_eq!(listed.map(eks_name), ["web"; 3]);
+    }
+}

@@ -1,0 +1,93 @@
+//! The stack, where there is one: its status, its guard, and GitOps tools that would prune what it manages.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Observation;
+use super::finding::{Findings, Known, command, not_applicable};
+use super::reader::Reader;
+use super::site::Site;
+use crate::desired::guard;
+use crate::model::fields::{items, text};
+use crate::model::{Object, Reason, Result, listing};
+
+const OPERATOR_LOG: &str = "`kubectl -n kfs-system logs deployment/kfs`";
+/// The labels and annotations by which Argo CD and Flux know what to prune.
+const TRACKING: [&str; 3] =
+    ["argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "kustomize.toolkit.fluxcd.io/name"];
+
+/// The parts of the guard that are missing.
+pub type Seen = Result<Vec<String>>;
+
+pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
+    reader.only_for_command()?;
+    stack_of(site)?;
+    let mut missing = Vec::new();
+    for manifest in guard::manifests() {
+        if reader.kubernetes(reader.kube.get(&manifest.key)).await?.is_none() {
+            missing.push(manifest.key.to_string());
+        }
+    }
+    Ok(missing)
+}
+
+fn stack_of(site: &Site) -> Result<&Object> {
+    site.stack.known()?.as_ref().ok_or_else(|| not_applicable("there is no stack"))
+}
+
+pub fn status(seen: &Observation, found: &mut Findings) -> Result<()> {
+    let stack = stack_of(&seen.site)?;
+    let stalled = stack.condition("Stalled");
+    if stack["status"]["observedGeneration"] != stack.generation() {
+        let edits = items(&stack["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"].is_null());
+        let edited = edits.filter_map(|entry| text(&entry["time"]).parse::<Timestamp>().ok()).max();
+        if seen.site.now.duration_since(edited.unwrap_or(stack.created())) > SignedDuration::from_mins(3) {
+            let cause = format!("no operator has acted on the last edit of stack {}", stack.name());
+            found.warning(
+                Reason::StackNotObserved,
+                cause,
+                format!("check that the operator runs, with {OPERATOR_LOG}"),
+            );
+        }
+    } else if stalled.is_true() {
+        let message = stalled.message.as_str();
+        let (cause, fix) = message.split_once(" Fix: ").unwrap_or((message, "see `kfs status`"));
+        let cause = format!("stack {} is stalled: {}", stack.name(), cause.trim_end_matches('.'));
+        found
+            .breaking(Reason::StackStalled, cause, fix.trim_end_matches('.'))
+            .unless(stalled.reason.as_str().parse().ok().as_slice());
+    }
+    Ok(())
+}
+
+pub fn guard(seen: &Observation, found: &mut Findings) -> Result<()> {
+    let (stack, missing) = (stack_of(&seen.site)?, seen.guard.known()?);
+    if !missing.is_empty() && stack.has_finalizer() && !stack.is_deleting() {
+        found.warning(
+            Reason::GuardMissing,
+            format!("nothing refuses the deletion of a pool or a CRD, as the cluster lacks {}", listing(missing)),
+            format!("start the operator or resume the stack, which restores it; see {OPERATOR_LOG}"),
+        );
+    }
+    Ok(())
+}
+
+pub fn gitops(seen: &Observation, found: &mut Findings) -> Result<()> {
+    stack_of(&seen.site)?;
+    let fleet = seen.site.fleet.known()?;
+    for live in fleet.pools.iter().chain(&fleet.classes).filter(|live| live.is_labelled()) {
+        let Some(mark) = TRACKING.iter().find(|mark| live.label(mark).or(live.annotation(mark)).is_some()) else {
+            continue;
+        };
+        let kind = text(&live["kind"]);
+        let verb = if live.label(mark).is_some() { "label" } else { "annotate" };
+        found.warning(
+            Reason::TrackedByGitOps,
+            format!("{kind} {} is the stack's and also carries {mark}, so Argo CD or Flux may prune it", live.name()),
+            format!(
+                "take the mark off with {}, then the object's own manifest out of Git",
+                command("kubectl {} {} {} {}-", &[verb, &kind.to_lowercase(), live.name(), mark])
+            ),
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,28 @@
+//! Changes, problems, and typed views of what kfs reads from a cluster. No I/O.
+
+mod change;
+mod claim;
+pub mod class;
+pub mod consolidation;
+mod digest;
+pub mod fields;
+pub mod forecast;
+pub mod kinds;
+mod object;
+pub mod permission;
+pub mod policy;
+pub mod pool;
+mod problem;
+pub mod quantity;
+mod reason;
+pub mod requirements;
+pub mod rollout;
+mod view;
+pub mod words;
+
+pub use change::{Change, Impact, Step, System, Verb};
+pub use claim::Claim;
+pub use digest::{digest, digest_of};
+pub use object::{Condition, Object};
+pub use problem::{Problem, Result, Severity, listing};
+pub use reason::Reason;

@@ -1,0 +1,181 @@
+//! The stack as it is now, for `kfs status`. A stored status may be days old, so the controller's pass
+//! is previewed instead, and the status stands in only when that cannot be done.
+
+mod fargate;
+mod pools;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub use fargate::{Bill, BilledPod};
+pub use pools::Pool;
+
+use crate::api::{AwsStatus, StackStatus};
+use crate::cluster::fleet::Fleet;
+use crate::cluster::{Kube, Query, stacks};
+use crate::desired::fargate_cost::Price;
+use crate::model::fields::text;
+use crate::model::forecast::net;
+use crate::model::kinds::LEASE;
+use crate::model::{Object, Problem, Reason, Result, listing};
+use crate::reconcile::{Env, Mode, Report, Stage};
+
+/// The Lease of the operator's replicas.
+pub const OPERATOR_LEASE: &str = "kfs-leader";
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview {
+    pub stack: String,
+    pub cluster: String,
+    pub state: State,
+    pub suspended: bool,
+    pub deleting: bool,
+    pub karpenter_version: Option<String>,
+    /// Why stages, AWS resources and rollouts are the operator's last report, and not checked now.
+    pub unchecked: Option<String>,
+    pub operator: Operator,
+    pub stages: Vec<StageState>,
+    pub aws: AwsStatus,
+    pub node_pools: Vec<Pool>,
+    pub fargate: Bill,
+    /// They stall until this one has gone.
+    pub other_stacks: Vec<String>,
+}
+
+/// Best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum State {
+    Ready,
+    Unknown,
+    NotReady,
+    Stalled,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct StageState {
+    pub name: &'static str,
+    pub state: State,
+    pub messages: Vec<String>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Operator {
+    /// Whether one renews the Lease. Unknown if there is none to read.
+    pub running: Option<bool>,
+    /// Whether the stored status describes the spec as it is now.
+    pub has_seen_spec: bool,
+}
+
+/// `env` is the reason why there is no way to AWS, if there is none.
+pub async fn read(kube: &Kube, env: Result<&Env, &Problem>, price: Price) -> Result<Overview> {
+    let (stacks, fleet, claims, fargate, running) = futures::try_join!(
+        stacks::all(kube),
+        Fleet::read(kube),
+        pools::Claims::read(kube),
+        fargate::bill(kube, price),
+        async { Ok(is_operator_running(kube).await) },
+    )?;
+    let stack = stacks::require_in_charge(&stacks)?;
+    let stored = StackStatus::deserialize(&stack["status"]).unwrap_or_default();
+    let has_seen_spec = stored.observed_generation == stack.generation();
+    let report = match env {
+        _ if stack.is_deleting() => Err("the stack is being deleted".into()),
+        Err(problem) => Err(problem.to_string()),
+        Ok(env) => checked(Box::pin(crate::reconcile::run(env, stack, &claims.all, Mode::Preview)).await),
+    };
+
+    let stages = Stage::ALL.map(|stage| match &report {
+        Ok(report) => as_found(stage, report),
+        Err(_) => as_reported(stage, stack),
+    });
+    let worst = stages.iter().map(|stage| stage.state).max().unwrap_or(State::Unknown);
+    let is_current = report.is_ok() || (running == Some(true) && has_seen_spec);
+    let (version, aws, pools) = match &report {
+        Ok(report) => (report.karpenter_version.map(Into::into), &report.aws, &report.pools),
+        Err(_) => (stored.karpenter_version, &stored.aws, &stored.node_pools),
+    };
+    Ok(Overview {
+        stack: stack.name().into(),
+        cluster: text(&stack.spec()["clusterName"]).into(),
+        state: if is_current { worst } else { State::Unknown },
+        suspended: stack.spec()["suspend"] == true,
+        deleting: stack.is_deleting(),
+        karpenter_version: version,
+        operator: Operator { running, has_seen_spec },
+        stages: stages.into(),
+        aws: aws.clone(),
+        node_pools: pools::all(stack, &fleet, &claims, pools),
+        fargate,
+        other_stacks: stacks
+            .iter()
+            .filter(|other| other.uid() != stack.uid())
+            .map(|other| other.name().into())
+            .collect(),
+        unchecked: report.err(),
+    })
+}
+
+/// A pass that lacked access says more about whoever ran it than about the stack.
+fn checked(report: Report) -> Result<Report, String> {
+    let is_blind = |problem: &&Problem| {
+        problem.reason.is_unread()
+            || [
+                Reason::AccessDenied,
+                Reason::AwsRefused,
+                Reason::ClusterNotFound,
+                Reason::Forbidden,
+                Reason::WrongCluster,
+            ]
+            .contains(&problem.reason)
+    };
+    match report.problems.iter().map(|(_, problem)| problem).find(is_blind) {
+        Some(problem) => Err(problem.to_string()),
+        None => Ok(report),
+    }
+}
+
+fn as_found(stage: Stage, report: &Report) -> StageState {
+    let planned = net(report.planned.iter().filter(|(of, _)| *of == stage).map(|(_, change)| change.clone()));
+    // A preview also waits for what it has only planned, which is not under way.
+    let problems = report.problems_of(stage).filter(|problem| problem.is_stalled() || planned.is_empty());
+    let mut messages: Vec<String> = problems.map(ToString::to_string).collect();
+    messages.extend((!planned.is_empty()).then(|| format!("Still to do: {}.", listing(&planned))));
+    let state = match () {
+        () if report.problems_of(stage).any(Problem::is_stalled) => State::Stalled,
+        () if !messages.is_empty() => State::NotReady,
+        () if report.basis.is_some() => State::Ready,
+        () => State::Unknown,
+    };
+    let warnings = report.warnings.iter().filter(|(of, _)| *of == stage);
+    messages.extend(warnings.map(|(_, warning)| format!("Warning: {warning}")));
+    StageState { name: name(stage), state, messages }
+}
+
+fn as_reported(stage: Stage, stack: &Object) -> StageState {
+    let condition = stack.condition(stage.condition());
+    let state = match condition.status.as_str() {
+        "True" => State::Ready,
+        "False" if stack.condition("Stalled").reason == condition.reason => State::Stalled,
+        "False" => State::NotReady,
+        _ => State::Unknown,
+    };
+    let message = Some(condition.message.as_str()).filter(|message| !message.is_empty());
+    StageState { name: name(stage), state, messages: message.into_iter().map(Into::into).collect() }
+}
+
+fn name(stage: Stage) -> &'static str {
+    stage.condition().trim_end_matches("Ready")
+}
+
+async fn is_operator_running(kube: &Kube) -> Option<bool> {
+    let leases = kube.list(Query::all(LEASE).fields(&format!("metadata.name={OPERATOR_LEASE}"))).await.ok()?;
+    let is_held = |lease: &Object| {
+        let lasts = SignedDuration::from_secs(lease.spec()["leaseDurationSeconds"].as_i64().unwrap_or_default());
+        let renewed = text(&lease.spec()["renewTime"]).parse::<Timestamp>();
+        !text(&lease.spec()["holderIdentity"]).is_empty()
+            && renewed.is_ok_and(|renewed| Timestamp::now().duration_since(renewed) <= lasts)
+    };
+    leases.iter().map(is_held).max()
+}

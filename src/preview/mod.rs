@@ -1,0 +1,193 @@
+//! What applying a stack would do: a preview of the controller's own pass, and what that means for nodes.
+
+mod pools;
+mod prefetch;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use self::pools::{Nodes, Pools};
+use crate::api::{StackSpec, marks};
+use crate::cluster::{apply, stacks, stored_release};
+use crate::desired::karpenter::DEFAULT_CHART;
+use crate::desired::{self, schema, validation};
+use crate::model::fields::{items, text};
+use crate::model::forecast::{Deferred, Forecast, net};
+use crate::model::kinds::{CRD, NODE_CLASS, NODE_POOL, STACK};
+use crate::model::{Change, Claim, Object, Problem, Reason, Result, Verb, listing};
+use crate::reconcile::goal::Goal;
+use crate::reconcile::{Env, Mode, Report};
+use crate::write_deadline::WriteDeadline;
+
+/// Clients for a preview. The operator's default chart may be a mirror that this shell knows nothing of.
+pub async fn connect() -> Result<Env> {
+    let mut env = Env::connect(WriteDeadline::default()).await?;
+    if env.default_chart == DEFAULT_CHART {
+        let key = stored_release::key();
+        let (stacks, stored) = futures::try_join!(stacks::all(&env.kube), env.kube.get(&key))?;
+        let is_default = stacks::in_charge(&stacks).is_some_and(|stack| stack.spec()["karpenter"]["chart"].is_null());
+        if let Some(source) =
+            stored.as_ref().filter(|_| is_default).and_then(|stored| stored["data"]["source"].as_str())
+        {
+            env.default_chart = source.into();
+        }
+    }
+    Ok(env)
+}
+
+/// Writes nothing. `file` is a whole stack, as its author saved it, and `spec` what was admitted of it.
+pub async fn run(env: &Env, file: &Value, mut spec: StackSpec) -> Result<Forecast> {
+    let (stacks, nodes, ()) = futures::join!(stacks::all(&env.kube), Nodes::read(&env.kube), prefetch::run(env, &spec));
+    let (stacks, nodes, name) = (stacks?, nodes?, text(&file["metadata"]["name"]));
+    let live = stacks.iter().find(|stack| stack.name() == name);
+    if let Some(Err(problems)) = live.map(|live| validation::admit(file, Some(live))) {
+        return Ok(Forecast::failed(problems));
+    }
+    // An apply leaves alone a field that it has never set.
+    if let Some(live) = live.filter(|live| file["spec"]["approvals"].is_null() && was_patched(live, "approvals")) {
+        spec.approvals = Deserialize::deserialize(&live.spec()["approvals"]).unwrap_or_default();
+    }
+
+    let mut report = preview(env, name, &spec, live, &nodes.claims).await;
+    let mut forecast = Forecast::default();
+    let mut changes = net(std::mem::take(&mut report.planned).into_iter().map(|(_, change)| change));
+    sort_problems(&report, &mut forecast);
+    if let Some((goal, fleet)) = &report.basis {
+        if forecast.problems.is_empty() && changes.iter().any(|change| change.kind == CRD.name) {
+            forecast.problems = check_against_new_crds(goal);
+        }
+        let pools = Pools { spec: &spec, live, goal, fleet, nodes: &nodes, bystanders: &report.bystanders };
+        pools.forecast(&mut changes, &mut forecast);
+    }
+
+    let obstacle = obstacle(&stacks, live);
+    let until =
+        obstacle.as_ref().map(|(until, _)| until.clone()).or(spec.suspend.then(|| "spec.suspend is false".into()));
+    forecast.problems.splice(0..0, obstacle.map(|(_, problem)| problem));
+    forecast.changes.extend(own_change(name, &spec, live));
+    forecast.deferred = match until {
+        Some(until) => Some(Deferred { until, changes, everything: true }),
+        None => {
+            forecast.changes.extend(changes);
+            behind_bystanders(env, name, &spec, live, &nodes.claims, &report, &forecast.changes).await
+        }
+    };
+    forecast.warnings.extend(live.and_then(|live| surviving_fields(file, live)));
+    Ok(forecast)
+}
+
+async fn preview(env: &Env, name: &str, spec: &StackSpec, live: Option<&Object>, claims: &[Claim]) -> Report {
+    let mut metadata = live.map_or(json!({"name": name}), |live| live["metadata"].clone());
+    metadata["deletionTimestamp"] = Value::Null;
+    let stack = Object(json!({"metadata": metadata, "spec": spec}));
+    Box::pin(crate::reconcile::run(env, &stack, claims, Mode::Preview)).await
+}
+
+fn sort_problems(report: &Report, forecast: &mut Forecast) {
+    for (_, problem) in &report.problems {
+        if problem.is_stalled() || problem.reason.is_unread() || report.basis.is_none() {
+            if !forecast.problems.contains(problem) {
+                forecast.problems.push(problem.clone());
+            }
+        } else if problem.fix.is_some()
+            || [Reason::AddonBusy, Reason::ProfileBusy, Reason::Terminating].contains(&problem.reason)
+        {
+            forecast.warnings.push(problem.to_string());
+        }
+    }
+}
+
+/// The API server cannot try a pool or a class against CRDs that are only planned.
+fn check_against_new_crds(goal: &Goal) -> Vec<Problem> {
+    let Some(release) = &goal.karpenter.target else { return Vec::new() };
+    let classes = goal.classes.iter().map(|(name, manifest)| (desired::classes::path(name), NODE_CLASS, manifest));
+    let pools = goal.pools.iter().map(|(pool, manifest)| (desired::pools::path(&pool.name), NODE_POOL, manifest));
+    let checked = classes.chain(pools).filter_map(|(path, kind, manifest)| {
+        Some(schema::check(&format!("{path}.spec"), manifest.as_ref().ok()?.spec(), release.spec_schema(kind), None))
+    });
+    checked.flatten().collect()
+}
+
+/// What must happen before this stack gets to manage the cluster, and why.
+fn obstacle(stacks: &[Object], live: Option<&Object>) -> Option<(String, Problem)> {
+    let first = stacks::in_charge(stacks)?;
+    let mut problem = match live.filter(|live| live.uid() == first.uid()) {
+        None => stacks::second_stack(first.name()),
+        Some(live) if live.is_deleting() => Problem::stalled(
+            Reason::StackDeleting,
+            format!("stack {} is being deleted", live.name()),
+            "apply this file once it has gone",
+        ),
+        Some(_) => return None,
+    };
+    if first.spec()["deletionPolicy"] == "Delete" {
+        problem.cause += ", and its deletionPolicy is Delete, so its deletion takes every node with it";
+    }
+    Some((format!("stack {} has gone", first.name()), problem.at("metadata.name")))
+}
+
+fn own_change(name: &str, spec: &StackSpec, live: Option<&Object>) -> Option<Change> {
+    let key = STACK.named(name);
+    let Some(live) = live else { return Some(apply::change(Verb::Create, &key)) };
+    let comparable = |spec: &StackSpec| {
+        let mut document = json!({"spec": spec});
+        document["spec"]["nodeClasses"] = json!(spec.classes());
+        document["spec"]["nodePools"] = json!(spec.pools());
+        document.as_object().map(desired::node_fields::passed_through).unwrap_or_default()
+    };
+    let before = StackSpec::deserialize(live.spec()).unwrap_or_default();
+    let change = apply::change(Verb::Update, &key).between(&comparable(&before), &comparable(spec));
+    (!change.fields.is_empty()).then_some(change)
+}
+
+/// The changes that wait for approvals on behalf of pools that the stack does not manage.
+async fn behind_bystanders(
+    env: &Env,
+    name: &str,
+    spec: &StackSpec,
+    live: Option<&Object>,
+    claims: &[Claim],
+    report: &Report,
+    unhindered: &[Change],
+) -> Option<Deferred> {
+    let ids = report.bystanders.iter().map(|(_, id)| id).filter(|id| !spec.approvals.contains(id));
+    ids.clone().next()?;
+    let mut approved = spec.clone();
+    approved.approvals.extend(ids.clone().cloned());
+    let mut changes =
+        net(preview(env, name, &approved, live, claims).await.planned.into_iter().map(|(_, change)| change));
+    changes.retain(|change| {
+        !unhindered
+            .iter()
+            .any(|other| (other.kind, &other.name, &other.fields) == (change.kind, &change.name, &change.fields))
+            && change.kind != NODE_POOL.name
+    });
+    Some(Deferred { until: format!("spec.approvals has {}", listing(ids)), changes, everything: false })
+}
+
+/// Whether a field of the spec was last set by `kfs approve`, `kubectl patch` or `kubectl edit`.
+fn was_patched(live: &Object, field: &str) -> bool {
+    let applied: Value = live
+        .annotation("kubectl.kubernetes.io/last-applied-configuration")
+        .and_then(|applied| serde_json::from_str(applied).ok())
+        .unwrap_or_default();
+    applied["spec"][field].is_null()
+        && items(&live["metadata"]["managedFields"]).iter().any(|entry| {
+            [marks::FIELD_MANAGER, "kubectl-patch", "kubectl-edit"].contains(&text(&entry["manager"]))
+                && entry["fieldsV1"]["f:spec"].get(format!("f:{field}")).is_some()
+        })
+}
+
+fn surviving_fields(file: &Value, live: &Object) -> Option<String> {
+    let dropped =
+        live.spec().as_object()?.keys().filter(|field| file["spec"][field].is_null() && *field != "approvals");
+    let surviving: Vec<String> =
+        dropped.filter(|field| was_patched(live, field)).map(|field| format!("spec.{field}")).collect();
+    (!surviving.is_empty()).then(|| {
+        format!(
+            "This plan takes the file for the whole spec, but `kubectl apply` keeps what was set by hand: {}. \
+             Put that in the file, or remove it by hand too.",
+            listing(surviving)
+        )
+    })
+}
