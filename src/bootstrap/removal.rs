@@ -1,6 +1,7 @@
 //! `kfs bootstrap --delete`
 
-use super::{Bootstrap, is_ours, profiles};
+use super::Bootstrap;
+use super::earlier::{is_ours, profiles};
 use crate::aws::{access_entry, managed_policy, role};
 use crate::desired::bootstrap::boundary_arn;
 use crate::desired::facts::Cluster;

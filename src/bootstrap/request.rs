@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{is_ours, profiles};
+use super::earlier::{is_ours, profiles};
 use crate::api::StringMap;
 use crate::aws::{self, Aws, managed_policy, role};
 use crate::desired::bootstrap::{

@@ -1,23 +1,18 @@
 //! `kfs bootstrap`
 
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
 use serde_json::json;
 
 use super::flags::cluster_name;
-use super::{print, tell, yaml};
+use super::output::{print, tell, yaml};
 use crate::aws::{self, Aws};
-use crate::bootstrap::{self, Bootstrap, Request};
+use crate::bootstrap::{self, Bootstrap, Request, for_a_person, persist};
 use crate::desired::bootstrap::{Grant, Wanted, selector};
 use crate::desired::profiles::Selector;
-use crate::model::{Change, Impact, Problem, Reason, Result};
+use crate::model::{Change, Impact, Problem, Result};
 use crate::write_deadline::WriteDeadline;
 
-/// A profile can wait behind another one, or behind an update of the cluster.
-const PROFILE_PATIENCE: Duration = Duration::from_mins(30);
-/// Enough for a new role to reach every service.
-const ERROR_PATIENCE: Duration = Duration::from_mins(3);
 const ALLOW_LIST: &str = "What a stack may name (each can be repeated)";
 
 /// Make what the operator needs in AWS before it can start, and print its Helm values
@@ -115,16 +110,17 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut run = Bootstrap::new(&aws, args.dry_run, if args.dry_run { announce_planned } else { announce });
     let mut values = None;
     if args.delete {
-        persist(&aws, async || Box::pin(run.remove(&cluster)).await).await?;
+        persist(&aws, announce_wait, async || Box::pin(run.remove(&cluster)).await).await?;
     } else {
         let request = args.choices.into();
-        let wanted = persist(&aws, async || Box::pin(bootstrap::resolve(&aws, &cluster, &request)).await).await?;
+        let wanted =
+            persist(&aws, announce_wait, async || Box::pin(bootstrap::resolve(&aws, &cluster, &request)).await).await?;
         describe(&wanted);
         if args.output == Output::Terraform {
-            print(&persist(&aws, async || bootstrap::as_terraform(&aws, &wanted).await).await?)?;
+            print(&persist(&aws, announce_wait, async || bootstrap::as_terraform(&aws, &wanted).await).await?)?;
             return Ok(ExitCode::SUCCESS);
         }
-        persist(&aws, async || Box::pin(run.converge(&wanted)).await).await?;
+        persist(&aws, announce_wait, async || Box::pin(run.converge(&wanted)).await).await?;
         values = Some(wanted.helm_values());
     }
 
@@ -141,43 +137,6 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Repeats a pass for as long as what stops it can be expected to clear.
-async fn persist<T>(aws: &Aws, mut pass: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    let (started, mut last_progress) = (Instant::now(), Instant::now());
-    let (mut pause, mut told) = (Duration::from_millis(20), String::new());
-    loop {
-        let problem = match pass().await {
-            Err(problem) if !problem.is_stalled() => problem,
-            result => return result.map_err(for_a_person),
-        };
-        if problem.reason == Reason::ProfileBusy || problem.cause.contains("ResourceInUseException") {
-            last_progress = Instant::now();
-        }
-        if started.elapsed() > PROFILE_PATIENCE || last_progress.elapsed() > ERROR_PATIENCE {
-            return Err(for_a_person(problem));
-        }
-        if told != problem.cause {
-            tell(&format!("waiting: {}", problem.cause));
-            told = problem.cause;
-        }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_secs(5));
-        aws.cache.expire();
-    }
-}
-
-/// Problems are worded for the controller, which retries for ever and is told to run this command.
-fn for_a_person(mut problem: Problem) -> Problem {
-    if problem.reason == Reason::AccessDenied {
-        return problem.fixed_by("use an identity that may manage IAM roles, policies and Fargate profiles");
-    }
-    if problem.is_stalled() {
-        return problem;
-    }
-    problem.cause = problem.cause.trim_start_matches("retrying, because ").into();
-    problem.fixed_by("check the AWS credentials and the cluster, then run this again; it carries on where it stopped")
-}
-
 /// Shows all that is in force, since some of it may come from earlier runs.
 fn describe(Wanted { cluster, settings, .. }: &Wanted) {
     tell(&format!("Cluster {} in {}, account {}", cluster.name, cluster.region, cluster.account));
@@ -189,6 +148,10 @@ fn describe(Wanted { cluster, settings, .. }: &Wanted) {
 
 fn announce(change: &Change) {
     tell(&line(change));
+}
+
+fn announce_wait(cause: &str) {
+    tell(&format!("waiting: {cause}"));
 }
 
 fn announce_planned(change: &Change) {

@@ -2,9 +2,10 @@
 
 use std::process::ExitCode;
 
+use super::output::{print, yaml};
 use crate::model::Result;
 
 pub fn run() -> Result<ExitCode> {
-    super::print(&super::yaml(&crate::api::crd())?)?;
+    print(&yaml(&crate::api::crd())?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -49,7 +49,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let aws = aws.unwrap_or_else(|_| Err(late("the AWS settings")));
     let diagnosis =
         doctor::examine(&kube, aws.as_ref().map_err(Clone::clone), args.cluster.as_deref(), deadline).await?;
-    super::print(&match args.output {
+    output::print(&match args.output {
         Format::Text => render(&diagnosis, args.verbose),
         Format::Json => output::json(&diagnosis)?,
     })?;

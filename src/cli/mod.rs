@@ -12,12 +12,11 @@ mod plan;
 mod run;
 mod status;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::model::{Problem, Reason, Result};
+use self::output::{print, tell};
 
 /// Runs Karpenter on EKS Fargate from one resource, and lets no edit cost a node without a yes.
 ///
@@ -75,24 +74,4 @@ pub async fn main() -> ExitCode {
         tell(&format!("error: {}", output::plain(problem)));
         ExitCode::FAILURE
     })
-}
-
-/// Writes to standard output, in colour only on a terminal. A reader that has left, as `head` does, is no error.
-fn print(text: &str) -> Result<()> {
-    match anstream::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(Problem::waiting(Reason::CannotWrite, format!("cannot write to standard output: {error}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Writes a line to standard error.
-fn tell(line: &str) {
-    let _ = writeln!(anstream::stderr(), "{line}");
-}
-
-fn yaml(document: &impl serde::Serialize) -> Result<String> {
-    serde_saphyr::to_string(document)
-        .map_err(|error| Problem::waiting(Reason::CannotWrite, format!("cannot write YAML: {error}")))
 }

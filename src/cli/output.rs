@@ -1,8 +1,9 @@
-//! What the commands that report share: the `-o` flag and the colours.
+//! What the commands that report share: the `-o` flag, the colours and the two streams.
 //!
-//! Text is always painted. [`super::print`] takes the colour out unless it writes to a terminal.
+//! Text is always painted. [`print`] takes the colour out unless it writes to a terminal.
 
 use std::fmt::Display;
+use std::io::Write;
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
@@ -46,4 +47,24 @@ pub fn counted(count: impl Display, noun: &str) -> String {
 pub fn json(report: &impl Serialize) -> Result<String> {
     let text = serde_json::to_string_pretty(report);
     Ok(text.map_err(|error| Problem::waiting(Reason::CannotWrite, format!("cannot write JSON: {error}")))? + "\n")
+}
+
+/// Writes to standard output, in colour only on a terminal. A reader that has left, as `head` does, is no error.
+pub fn print(text: &str) -> Result<()> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Problem::waiting(Reason::CannotWrite, format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes a line to standard error.
+pub fn tell(line: &str) {
+    let _ = writeln!(anstream::stderr(), "{line}");
+}
+
+pub fn yaml(document: &impl Serialize) -> Result<String> {
+    serde_saphyr::to_string(document)
+        .map_err(|error| Problem::waiting(Reason::CannotWrite, format!("cannot write YAML: {error}")))
 }

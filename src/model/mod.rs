@@ -5,6 +5,7 @@ mod claim;
 pub mod class;
 pub mod consolidation;
 mod digest;
+pub mod document;
 pub mod fields;
 pub mod forecast;
 pub mod kinds;

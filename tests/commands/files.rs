@@ -81,7 +81,16 @@ fn a_broken_file_gets_its_line_and_column() {
         let error = error(format!("{HEAD}{rest}"));
         assert!(error.starts_with(expected), "{rest:?}: {error}");
     }
-    assert!(error([HEAD.as_bytes(), b"a: caf\xe9\n"].concat()).starts_with("f:3:4: this value is not valid UTF-8"));
+}
+
+#[test]
+fn a_value_that_cannot_be_decoded_is_refused() {
+    let latin1 = [HEAD.as_bytes(), b"a: caf\xe9\n"].concat();
+    let utf16: Vec<u8> = format!("\u{feff}{HEAD}a: caf").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let (lone_surrogate, cut_short) = ([&utf16[..], b"\x00\xd8\n\x00"].concat(), [&utf16[..], b"e"].concat());
+    for bytes in [latin1, lone_surrogate, cut_short] {
+        assert_eq!(error(bytes), "f:3:4: this value is not valid UTF-8. Fix: save the file as UTF-8.");
+    }
 }
 
 #[test]

@@ -1,14 +1,14 @@
 //! `kfs plan`
 
 mod markdown;
+mod report;
 mod text;
 mod wording;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use serde::Serialize;
-
+use self::report::{Located, Plan};
 use super::files::{self, Document};
 use super::output;
 use crate::desired::validation;
@@ -45,25 +45,6 @@ enum Format {
     Json,
     /// For a pull request comment
     Markdown,
-}
-
-#[derive(Serialize)]
-struct Plan<'a> {
-    stack: &'a str,
-    offline: bool,
-    result: Outcome,
-    #[serde(flatten)]
-    forecast: &'a Forecast,
-    problems: Vec<Located>,
-}
-
-#[derive(Serialize)]
-struct Located {
-    #[serde(flatten)]
-    problem: Problem,
-    /// `file:line:column`
-    #[serde(skip_serializing_if = "Option::is_none")]
-    location: Option<String>,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
@@ -117,13 +98,4 @@ fn only_stack(documents: Vec<Document>) -> Result<Document> {
             fix,
         )
     })
-}
-
-impl std::fmt::Display for Located {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match &self.location {
-            Some(location) => write!(f, "{location}: {}", self.problem),
-            None => self.problem.fmt(f),
-        }
-    }
 }

@@ -8,7 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::{Grant, Grants, check_size};
+use super::policies::check_size;
+use super::{Grant, Grants};
 use crate::desired::controller_policy::{self, CLASS_TAG, POOL_TAG};
 use crate::desired::facts::Cluster;
 use crate::desired::names::Names;

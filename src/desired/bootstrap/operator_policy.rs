@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Grant, Grants, boundary_arn, check_size};
+use super::policies::check_size;
+use super::{Grant, Grants, boundary_arn};
 use crate::api::marks;
 use crate::desired::facts::{Cluster, name_in};
 use crate::desired::names::Names;

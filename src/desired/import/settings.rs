@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::Value;
 
-use super::{Import, own_marks};
+use super::stack::{Import, own_marks};
 use crate::api::{Karpenter, Resources, StringMap};
 use crate::desired::karpenter::{self, CA_BUNDLE_VARIABLE, LEASE_NAME, QUEUE_VARIABLE};
 use crate::desired::profiles::COMPUTE_TYPE;

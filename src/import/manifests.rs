@@ -1,8 +1,8 @@
 //! `kfs import -f`: pools and classes from files.
 
-use crate::cli::files::Document;
 use crate::desired::import::Import;
 use crate::desired::{classes, pools};
+use crate::model::document::Document;
 use crate::model::fields::text;
 use crate::model::kinds::{NODE_CLASS, NODE_POOL};
 use crate::model::{Problem, Reason, Result, listing};

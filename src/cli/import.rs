@@ -1,18 +1,16 @@
 //! `kfs import`
 
-mod manifests;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use self::manifests::{at_source, convert};
 use super::files;
 use super::output::{self, BAD, paint, plain};
-use crate::api::{RolloutMode, StackSpec};
+use crate::api::StackSpec;
 use crate::desired::validation;
+use crate::import::{at_source, convert};
 use crate::model::kinds::STACK;
 use crate::model::{Problem, Reason, Result};
 use crate::reconcile::Env;
@@ -63,27 +61,23 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         Some(cluster) if !args.files.is_empty() => convert(cluster, &documents)?,
         cluster => Box::pin(crate::import::run(&Env::connect(WriteDeadline::default()).await?, cluster)).await?,
     };
-    if import.spec.pools().iter().any(|pool| pool.rollout == RolloutMode::Manual) {
-        let note = "From now on drifted nodes, as after a new AMI, wait for an approval. For a pool to replace them \
-                    by itself as before, give it `rollout: Automatic`.";
-        import.notes.insert(0, note.into());
-    }
+    import.note_approvals();
     let metadata = json!({"name": args.name});
     let stack = Written { api_version: STACK.api_version, kind: STACK.name, metadata, spec: &import.spec };
     let problems =
         validation::admit(&json!(stack), None).map_or_else(|problems| problems, |spec| validation::check(&spec));
     for problem in &problems {
-        super::tell(&format!("{} {}", paint(BAD, "error:"), plain(at_source(problem.clone(), &documents))));
+        output::tell(&format!("{} {}", paint(BAD, "error:"), plain(at_source(problem.clone(), &documents))));
     }
     if !problems.is_empty() {
         return Ok(ExitCode::FAILURE);
     }
     let notes: Vec<String> = import.notes.iter().flat_map(|note| note.split('\n')).map(plain).collect();
-    super::print(&match args.output {
+    output::print(&match args.output {
         Format::Json => output::json(&stack)?,
         Format::Yaml => notes.iter().map(|line| format!("# {line}\n")).collect::<String>() + &faithful_yaml(&stack)?,
     })?;
-    notes.iter().for_each(|line| super::tell(line));
+    notes.iter().for_each(|line| output::tell(line));
     Ok(ExitCode::SUCCESS)
 }
 
@@ -96,6 +90,6 @@ fn faithful_yaml(stack: &Written) -> Result<String> {
         let options = serde_saphyr::ser_options! { quote_all: true, prefer_block_scalars: false };
         serde_saphyr::to_string_with_options(stack, options).ok()
     };
-    let yaml = Some(super::yaml(stack)?).filter(is_faithful).or_else(|| quoted().filter(is_faithful));
+    let yaml = Some(output::yaml(stack)?).filter(is_faithful).or_else(|| quoted().filter(is_faithful));
     yaml.ok_or_else(|| Problem::stalled(Reason::CannotWrite, "YAML cannot hold these values unchanged", "use -o json"))
 }

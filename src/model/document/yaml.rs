@@ -6,8 +6,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 use serde_saphyr::granit_parser::{Event, Marker, Parser, ScalarStyle, StrInput, Tag};
 
-use super::{MOST_BYTES, Place, scalars};
+use super::place::Place;
+use super::scalars;
 
+/// The most that a file may hold, or its aliases expand to.
+pub const MOST_BYTES: usize = 5 << 20;
 const NO_BREAK_SPACE: char = '\u{a0}';
 const DEEPEST: usize = 64;
 /// What a value weighs beside its text, so that many small ones count too.

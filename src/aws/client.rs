@@ -1,0 +1,82 @@
+//! The SDK's clients, and the one way to write through them.
+
+use std::time::Duration;
+
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+
+use super::cache::Cache;
+use super::calls::Calls;
+use super::error::Result;
+use crate::model::{Change, Problem, Reason};
+use crate::write_deadline::WriteDeadline;
+
+pub struct Aws {
+    pub ec2: aws_sdk_ec2::Client,
+    pub ecr: aws_sdk_ecr::Client,
+    pub eks: aws_sdk_eks::Client,
+    pub events: aws_sdk_eventbridge::Client,
+    pub iam: aws_sdk_iam::Client,
+    pub sqs: aws_sdk_sqs::Client,
+    pub sts: aws_sdk_sts::Client,
+    pub region: String,
+    pub cache: Cache,
+    pub calls: Calls,
+}
+
+/// One write to one resource.
+pub trait Write {
+    fn apply(&self, aws: &Aws, name: &str) -> impl Future<Output = Result<()>>;
+}
+
+impl Aws {
+    /// Follows the SDK's usual settings.
+    pub async fn from_env(write_deadline: WriteDeadline) -> Result<Self, Problem> {
+        let timeouts = TimeoutConfig::builder()
+            .operation_attempt_timeout(Duration::from_secs(8))
+            .operation_timeout(Duration::from_secs(20))
+            .build();
+        let config = aws_config::defaults(BehaviorVersion::latest()).timeout_config(timeouts).load().await;
+        match config.region().map(Region::to_string) {
+            Some(region) => Ok(Self::new(&config, region, write_deadline)),
+            None => Err(Problem::stalled(
+                Reason::NoRegion,
+                "no AWS region is set",
+                "set AWS_REGION to the cluster's region",
+            )),
+        }
+    }
+
+    fn new(config: &SdkConfig, region: String, write_deadline: WriteDeadline) -> Self {
+        let calls = Calls::new(write_deadline);
+        macro_rules! client {
+            ($sdk:ident) => {
+                $sdk::Client::from_conf($sdk::config::Builder::from(config).interceptor(calls.clone()).build())
+            };
+        }
+        Self {
+            ec2: client!(aws_sdk_ec2),
+            ecr: client!(aws_sdk_ecr),
+            eks: client!(aws_sdk_eks),
+            events: client!(aws_sdk_eventbridge),
+            iam: client!(aws_sdk_iam),
+            sqs: client!(aws_sdk_sqs),
+            sts: client!(aws_sdk_sts),
+            region,
+            cache: Cache::default(),
+            calls,
+        }
+    }
+
+    /// Makes a planned write. What was read of the resource is forgotten first, since even a write
+    /// that seems to fail may have happened.
+    pub async fn execute(&self, change: &Change, write: &impl Write) -> Result<()> {
+        self.cache.forget(change.kind, &change.name);
+        write.apply(self, &change.name).await
+    }
+}
+
+/// The SDK makes every field optional.
+pub(super) fn owned(text: Option<&str>) -> String {
+    text.unwrap_or_default().into()
+}
