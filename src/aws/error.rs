@@ -69,8 +69,8 @@ impl Error {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        if error.is_passing() {
-            Problem::waiting(Reason::Retrying, format!("retrying, because {error}"))
+        let problem = if error.is_passing() {
+            Problem::retrying(format!("retrying, because {error}"), error.to_string())
         } else if error.is_denied() {
             let fix = format!(
                 "allow {} for this identity. For the operator, run `kfs bootstrap` again, with flags for each role, policy, queue or chart repository that the spec names",
@@ -79,7 +79,8 @@ impl From<Error> for Problem {
             Problem::stalled(Reason::AccessDenied, error.to_string(), fix)
         } else {
             Problem::stalled(Reason::AwsRefused, error.to_string(), "correct what AWS's message names")
-        }
+        };
+        Problem { aws_code: Some(error.code), ..problem }
     }
 }
 
@@ -128,5 +129,23 @@ where
                 unavailable: status.is_none_or(|status| !(400..500).contains(&status) || status == 429),
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_problem_keeps_the_code_and_can_drop_its_promise_of_a_retry() {
+        let error =
+            Error { action: "eks:Do", code: "Throttling".into(), message: "slow down".into(), unavailable: false };
+        let problem = Problem::from(error);
+        assert!(problem.has_aws_code("Throttling"));
+        assert_eq!(
+            serde_json::json!(problem),
+            serde_json::json!({"severity": "waiting", "reason": "Retrying", "cause": "retrying, because eks:Do failed with Throttling: slow down"})
+        );
+        assert_eq!(problem.given_up().cause, "eks:Do failed with Throttling: slow down");
     }
 }

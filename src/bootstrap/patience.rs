@@ -19,7 +19,7 @@ pub async fn persist<T>(aws: &Aws, announce: fn(&str), mut pass: impl AsyncFnMut
             Err(problem) if !problem.is_stalled() => problem,
             result => return result.map_err(for_a_person),
         };
-        if problem.reason == Reason::ProfileBusy || problem.cause.contains("ResourceInUseException") {
+        if problem.reason == Reason::ProfileBusy || problem.has_aws_code("ResourceInUseException") {
             last_progress = Instant::now();
         }
         if started.elapsed() > PROFILE_PATIENCE || last_progress.elapsed() > ERROR_PATIENCE {
@@ -36,13 +36,14 @@ pub async fn persist<T>(aws: &Aws, announce: fn(&str), mut pass: impl AsyncFnMut
 }
 
 /// Problems are worded for the controller, which retries for ever and is told to run this command.
-pub fn for_a_person(mut problem: Problem) -> Problem {
+pub fn for_a_person(problem: Problem) -> Problem {
     if problem.reason == Reason::AccessDenied {
         return problem.fixed_by("use an identity that may manage IAM roles, policies and Fargate profiles");
     }
     if problem.is_stalled() {
         return problem;
     }
-    problem.cause = problem.cause.trim_start_matches("retrying, because ").into();
-    problem.fixed_by("check the AWS credentials and the cluster, then run this again; it carries on where it stopped")
+    problem
+        .given_up()
+        .fixed_by("check the AWS credentials and the cluster, then run this again; it carries on where it stopped")
 }

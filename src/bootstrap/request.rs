@@ -34,10 +34,7 @@ pub async fn resolve(aws: &Aws, cluster: &Cluster, request: &Request) -> Result<
         let cause = format!("cluster {} has no OIDC issuer, so no pod on Fargate can assume a role", cluster.name);
         return Err(Problem::stalled(Reason::OidcProviderMissing, cause, "use an EKS cluster in an AWS region"));
     }
-    tags::check(&request.tags).map_err(|problem| {
-        let field = problem.field.clone().unwrap_or_default().replace("spec.tags", "--tag");
-        problem.at(field)
-    })?;
+    tags::check_at("--tag", &request.tags)?;
     let mut settings = earlier_settings(aws, cluster).await?;
     for given in &request.remove {
         remove(&mut settings, cluster, given)?;

@@ -3,6 +3,8 @@
 use crate::api::{StringMap, marks};
 use crate::model::{Problem, Result, digest};
 
+const FIELD: &str = "spec.tags";
+
 /// The user's tags, the mark of ownership, and a digest of each of the user's keys. The digests let
 /// a key that leaves the spec be removed while tags that others added stay.
 pub fn of_stack(stack: &str, user: &StringMap) -> StringMap {
@@ -33,17 +35,22 @@ pub fn retag(live: &StringMap, wanted: &StringMap) -> Retag {
 
 /// Holds the user's tags to the strictest service's rules, which are IAM's.
 pub fn check(user: &StringMap) -> Result<()> {
-    user.iter().try_for_each(|(key, value)| check_one(key, value, user))
+    check_at(FIELD, user)
+}
+
+/// The same for tags that were given elsewhere, as by a flag.
+pub fn check_at(field: &str, user: &StringMap) -> Result<()> {
+    user.iter().try_for_each(|(key, value)| check_one(field, key, value, user))
 }
 
 /// The tags that pass [`check`], so that one mistake does not stop everything that carries tags.
 pub fn valid(user: &StringMap) -> StringMap {
-    user.clone().into_iter().filter(|(key, value)| check_one(key, value, user).is_ok()).collect()
+    user.clone().into_iter().filter(|(key, value)| check_one(FIELD, key, value, user).is_ok()).collect()
 }
 
-fn check_one(key: &str, value: &str, all: &StringMap) -> Result<()> {
+fn check_one(field: &str, key: &str, value: &str, all: &StringMap) -> Result<()> {
     let allowed = |text: &str| text.chars().all(|c| c.is_alphanumeric() || " _.:/=+-@".contains(c));
-    let refuse = |cause, fix| Err(Problem::invalid(format!("spec.tags[{key}]"), cause, fix));
+    let refuse = |cause, fix| Err(Problem::invalid(format!("{field}[{key}]"), cause, fix));
     let lower = key.to_lowercase();
     if lower.starts_with("aws:") || lower.starts_with("karpenterfargate.dev/") {
         return refuse("the prefixes aws: and karpenterfargate.dev/ are reserved", "use another key");

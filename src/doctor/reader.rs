@@ -44,7 +44,8 @@ impl Reader<'_> {
     }
 
     pub async fn kubernetes<T>(&self, read: impl Future<Output = Result<T>>) -> Result<T> {
-        self.in_time("the API server", read).await?.map_err(|mut problem| {
+        self.in_time("the API server", read).await?.map_err(|problem| {
+            let mut problem = problem.given_up();
             problem.cause = problem.cause.replace(", and will retry", "");
             match problem.reason {
                 Reason::Forbidden => problem.fixed_by("let this Kubernetes user read it"),

@@ -8,7 +8,7 @@ use super::reader::Reader;
 use super::site::Site;
 use crate::desired::guard;
 use crate::model::fields::{items, text};
-use crate::model::{Object, Reason, Result, listing};
+use crate::model::{Object, Problem, Reason, Result, listing};
 
 const OPERATOR_LOG: &str = "`kubectl -n kfs-system logs deployment/kfs`";
 /// The labels and annotations by which Argo CD and Flux know what to prune.
@@ -49,11 +49,10 @@ pub fn status(seen: &Observation, found: &mut Findings) -> Result<()> {
             );
         }
     } else if stalled.is_true() {
-        let message = stalled.message.as_str();
-        let (cause, fix) = message.split_once(" Fix: ").unwrap_or((message, "see `kfs status`"));
-        let cause = format!("stack {} is stalled: {}", stack.name(), cause.trim_end_matches('.'));
+        let (cause, fix) = Problem::parts_of(&stalled.message);
+        let cause = format!("stack {} is stalled: {cause}", stack.name());
         found
-            .breaking(Reason::StackStalled, cause, fix.trim_end_matches('.'))
+            .breaking(Reason::StackStalled, cause, fix.unwrap_or("see `kfs status`"))
             .unless(stalled.reason.as_str().parse().ok().as_slice());
     }
     Ok(())

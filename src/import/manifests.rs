@@ -1,5 +1,6 @@
 //! `kfs import -f`: pools and classes from files.
 
+use crate::api::DEFAULT_NAME;
 use crate::desired::import::Import;
 use crate::desired::{classes, pools};
 use crate::model::document::Document;
@@ -71,11 +72,13 @@ pub fn at_source(mut problem: Problem, documents: &[Document]) -> Problem {
                 rest => rest,
             };
             problem.field = Some(format!("{}: {} {}: {rest}", document.locate(rest), document.kind(), document.name()));
+            if problem.reason == Reason::NodeClassNotFound {
+                let class = document.object.pointer("/spec/template/spec/nodeClassRef/name");
+                let class = class.filter(|name| !name.is_null()).map_or(DEFAULT_NAME, text);
+                problem.cause = format!("the input has no class {class:?}");
+                problem = problem.fixed_by("pass the EC2NodeClass too, with another -f");
+            }
         }
-    }
-    if problem.reason == Reason::NodeClassNotFound {
-        problem.cause = problem.cause.replace("spec.nodeClasses", "the input");
-        problem = problem.fixed_by("pass the EC2NodeClass too, with another -f");
     }
     problem
 }

@@ -6,6 +6,8 @@ use serde::Serialize;
 
 use super::reason::Reason;
 
+const BEFORE_FIX: &str = " Fix: ";
+
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -27,15 +29,34 @@ pub struct Problem {
     pub cause: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
+    /// The code of the AWS error behind it, such as `ResourceInUseException`.
+    #[serde(skip)]
+    pub aws_code: Option<String>,
+    /// The cause without its promise of a retry, if it makes one.
+    #[serde(skip)]
+    pub failure: Option<Box<str>>,
 }
 
 impl Problem {
     pub fn waiting(reason: Reason, cause: impl Into<String>) -> Self {
-        Self { severity: Severity::Waiting, reason, field: None, cause: cause.into(), fix: None }
+        Self {
+            severity: Severity::Waiting,
+            reason,
+            field: None,
+            cause: cause.into(),
+            fix: None,
+            aws_code: None,
+            failure: None,
+        }
     }
 
     pub fn stalled(reason: Reason, cause: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { severity: Severity::Stalled, ..Self::waiting(reason, cause).fixed_by(fix) }
+    }
+
+    /// `cause` says that kfs will try again. `failure` says only what went wrong.
+    pub fn retrying(cause: impl Into<String>, failure: impl Into<Box<str>>) -> Self {
+        Self { failure: Some(failure.into()), ..Self::waiting(Reason::Retrying, cause) }
     }
 
     /// A mistake in the spec.
@@ -53,6 +74,22 @@ impl Problem {
         self
     }
 
+    /// As worded by a command that will not try again.
+    pub fn given_up(mut self) -> Self {
+        self.cause = self.failure.take().map_or(self.cause, Into::into);
+        self
+    }
+
+    pub fn has_aws_code(&self, code: &str) -> bool {
+        self.aws_code.as_deref() == Some(code)
+    }
+
+    /// The cause and the fix in a condition's message, which is all that a stack's status keeps of a problem.
+    pub fn parts_of(message: &str) -> (&str, Option<&str>) {
+        let (cause, fix) = message.split_once(BEFORE_FIX).map_or((message, None), |(cause, fix)| (cause, Some(fix)));
+        (cause.trim_end_matches('.'), fix.map(|fix| fix.trim_end_matches('.')))
+    }
+
     pub fn is_stalled(&self) -> bool {
         self.severity == Severity::Stalled
     }
@@ -65,7 +102,7 @@ impl Display for Problem {
         }
         write!(f, "{}.", self.cause.trim_end_matches('.'))?;
         match &self.fix {
-            Some(fix) => write!(f, " Fix: {fix}."),
+            Some(fix) => write!(f, "{BEFORE_FIX}{fix}."),
             None => Ok(()),
         }
     }
