@@ -121,8 +121,7 @@ fn discovery(cluster: &Cluster, version: Version) -> Vec<Value> {
         "ec2:DescribeSpotPriceHistory",
         "ec2:DescribeSubnets",
     ];
-    reads.extend(version.has(Since::PlacementGroups).then_some("ec2:DescribePlacementGroups"));
-    reads.extend(version.has(Since::InstanceStatusChecks).then_some("ec2:DescribeInstanceStatus"));
+    reads.extend(version.history().flat_map(|minor| minor.ec2_reads));
     let mut statements = vec![
         allow(
             "ReadRegion",

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::facts::Cluster;
 use super::names::Names;
 use super::statements::document;
-use super::versions::{Since, Version};
+use super::versions::Version;
 use crate::api::{Interruption, StringMap};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,17 +58,20 @@ impl Queue {
     }
 }
 
-/// One rule per event source, since an event bus holds only 300.
-pub fn rules(cluster: &Cluster, version: Version, queue_arn: &str) -> [Rule; 2] {
+/// The events that Karpenter acts on: each source, with its detail types.
+pub fn events(version: Version) -> [(&'static str, Vec<&'static str>); 2] {
     let mut ec2 = vec![
         "EC2 Instance Rebalance Recommendation",
         "EC2 Instance State-change Notification",
         "EC2 Spot Instance Interruption Warning",
     ];
-    if version.has(Since::CapacityReservationEvents) {
-        ec2.push("EC2 Capacity Reservation Instance Interruption Warning");
-    }
-    [("aws.ec2", ec2), ("aws.health", vec!["AWS Health Event"])].map(|(source, types)| Rule {
+    ec2.extend(version.history().flat_map(|minor| minor.ec2_events));
+    [("aws.ec2", ec2), ("aws.health", vec!["AWS Health Event"])]
+}
+
+/// One rule per event source, since an event bus holds only 300.
+pub fn rules(cluster: &Cluster, version: Version, queue_arn: &str) -> [Rule; 2] {
+    events(version).map(|(source, types)| Rule {
         name: Names::of(cluster).rule(source),
         pattern: json!({"source": [source], "detail-type": types}),
         queue_arn: queue_arn.into(),

@@ -3,11 +3,32 @@
 
 use serde_json::{Value, json};
 
-const TEXT: &str = "string";
-const NUMBER: &str = "integer";
-const FLAG: &str = "boolean";
+use super::shapes::{FLAG, Fields, NUMBER, TEXT, list, map, of_type, one_of, texts};
+use super::versions::{MINORS, New};
+use crate::model::kinds::{Kind, NODE_CLASS, NODE_POOL};
 
 pub fn pool() -> Value {
+    with_newer_fields(NODE_POOL, oldest_pool())
+}
+
+pub fn class() -> Value {
+    with_newer_fields(NODE_CLASS, oldest_class())
+}
+
+fn with_newer_fields(kind: Kind, mut schema: Value) -> Value {
+    for (_, path, new) in MINORS.iter().flat_map(|minor| minor.fields).filter(|(of, ..)| *of == kind) {
+        let field = path.split('.').fold(&mut schema, |schema, name| &mut schema["properties"][name]);
+        match (new, field.get_mut("enum")) {
+            (New::Value(value), Some(Value::Array(values))) => values.push(json!(value)),
+            (New::Value(_), _) => {}
+            (New::Field(shape), _) => *field = shape(),
+        }
+    }
+    schema
+}
+
+/// As in the oldest Karpenter that a stack can run. What came later is in the table of versions.
+fn oldest_pool() -> Value {
     let taint =
         map([(TEXT, "key timeAdded value").into(), Fields("effect", one_of("NoSchedule PreferNoSchedule NoExecute"))]);
     let requirement = map([
@@ -26,7 +47,7 @@ pub fn pool() -> Value {
         map([(TEXT, "duration nodes schedule").into(), Fields("reasons", list(one_of("Underutilized Empty Drifted")))]);
     let disruption = map([
         (TEXT, "consolidateAfter").into(),
-        Fields("consolidationPolicy", one_of("WhenEmpty WhenEmptyOrUnderutilized Balanced")),
+        Fields("consolidationPolicy", one_of("WhenEmpty WhenEmptyOrUnderutilized")),
         Fields("budgets", list(budget)),
     ]);
     map([
@@ -37,7 +58,7 @@ pub fn pool() -> Value {
     ])
 }
 
-pub fn class() -> Value {
+fn oldest_class() -> Value {
     let terms = |names| list(map([(TEXT, names).into(), texts("tags")]));
     let volume = map([
         (TEXT, "kmsKeyID snapshotID volumeSize").into(),
@@ -58,8 +79,6 @@ pub fn class() -> Value {
         Fields("httpEndpoint httpProtocolIPv6", one_of("enabled disabled")),
         Fields("httpTokens", one_of("required optional")),
     ]);
-    let interface =
-        map([(NUMBER, "deviceIndex networkCardIndex").into(), Fields("interfaceType", one_of("interface efa-only"))]);
     map([
         (TEXT, "context instanceProfile role userData").into(),
         (NUMBER, "ipPrefixCount").into(),
@@ -71,13 +90,9 @@ pub fn class() -> Value {
         Fields("securityGroupSelectorTerms", terms("id name")),
         Fields("subnetSelectorTerms", terms("id")),
         Fields("blockDeviceMappings", list(device)),
-        Fields("connectionTracking", map([(NUMBER, "tcpEstablishedTimeout udpStreamTimeout udpTimeout").into()])),
-        Fields("cpuOptions", map([Fields("nestedVirtualization", one_of("enabled disabled"))])),
         Fields("instanceStorePolicy", one_of("RAID0")),
         Fields("kubelet", kubelet),
         Fields("metadataOptions", metadata),
-        Fields("networkInterfaces", list(interface)),
-        Fields("placementGroupSelector", map([(TEXT, "id name").into()])),
     ])
 }
 
@@ -89,34 +104,4 @@ pub fn metadata() -> Value {
     let mut schema = map([Fields("name", name), texts("annotations labels"), Fields(others, json!({}))]);
     schema["required"] = json!(["name"]);
     schema
-}
-
-/// Names, divided by spaces, and the schema that they share.
-struct Fields(&'static str, Value);
-
-impl From<(&str, &'static str)> for Fields {
-    fn from((kind, names): (&str, &'static str)) -> Self {
-        Self(names, of_type(kind))
-    }
-}
-
-fn map(groups: impl IntoIterator<Item = Fields>) -> Value {
-    let each = |Fields(names, schema)| names.split(' ').map(move |name| (name, schema.clone()));
-    json!({"type": "object", "properties": groups.into_iter().flat_map(each).collect::<Value>()})
-}
-
-fn texts(names: &'static str) -> Fields {
-    Fields(names, json!({"type": "object", "additionalProperties": of_type(TEXT)}))
-}
-
-fn list(item: Value) -> Value {
-    json!({"type": "array", "items": item})
-}
-
-fn of_type(kind: &str) -> Value {
-    json!({"type": kind})
-}
-
-fn one_of(values: &str) -> Value {
-    json!({"type": TEXT, "enum": values.split(' ').collect::<Value>()})
 }

@@ -3,6 +3,7 @@
 pub mod bootstrap;
 pub mod classes;
 pub mod controller_policy;
+pub mod crds;
 pub mod drift;
 pub mod facts;
 pub mod fargate_cost;
@@ -19,6 +20,7 @@ pub mod profiles;
 pub mod roles;
 pub mod schema;
 pub mod selectors;
+mod shapes;
 mod statements;
 pub mod subnets;
 pub mod tags;

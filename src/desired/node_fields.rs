@@ -2,19 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use super::versions::{Since, Version};
+use super::versions::{MINORS, New, Version};
 use crate::api::{StringMap, marks};
-use crate::model::kinds::{Kind, NODE_CLASS, NODE_POOL};
+use crate::model::kinds::Kind;
 use crate::model::{Problem, Reason, Result};
-
-/// Fields, or single values of them, that the oldest known Karpenter lacks.
-const NEWER_FIELDS: [(Kind, &str, Option<&str>, Since); 5] = [
-    (NODE_CLASS, "/placementGroupSelector", None, Since::PlacementGroups),
-    (NODE_CLASS, "/networkInterfaces", None, Since::NetworkInterfaces),
-    (NODE_CLASS, "/connectionTracking", None, Since::CpuAndConnectionOptions),
-    (NODE_CLASS, "/cpuOptions", None, Since::CpuAndConnectionOptions),
-    (NODE_POOL, "/disruption/consolidationPolicy", Some("Balanced"), Since::BalancedConsolidation),
-];
 
 /// The user's spec without nulls: in YAML, a key with nothing after it means absent.
 pub fn passed_through(spec: &Map<String, Value>) -> Value {
@@ -55,14 +46,17 @@ pub(super) fn check_metadata(path: &str, labels: &StringMap, annotations: &Strin
 /// Newer CRDs would accept such a field, an older controller would ignore it, and at the next
 /// upgrade it would drift every node.
 pub fn check_version(path: &str, kind: Kind, spec: &Value, version: Version) -> Result<()> {
-    for (owner, pointer, only_value, since) in NEWER_FIELDS {
-        let used = spec.pointer(pointer).is_some_and(|value| only_value.is_none_or(|only| value == only));
-        if owner == kind && used && !version.has(since) {
-            let what = only_value.unwrap_or("this field");
-            let cause = format!("Karpenter {version} lacks {what}, which came with 1.{}", since.minor());
-            let fix = format!("remove it, or raise spec.karpenter.version to 1.{} or later", since.minor());
-            let field = format!("{path}.spec{}", pointer.replace('/', "."));
-            return Err(Problem::stalled(Reason::UnknownField, cause, fix).at(field));
+    for later in MINORS.iter().filter(|minor| minor.version.line() > version.line()) {
+        for (_, field, new) in later.fields.iter().filter(|(of, ..)| *of == kind) {
+            let what = match (new, field.split('.').try_fold(spec, |value, name| value.get(name))) {
+                (New::Field(_), Some(_)) => "this field",
+                (New::Value(value), Some(given)) if given == value => value,
+                _ => continue,
+            };
+            let minor = later.version.minor;
+            let cause = format!("Karpenter {version} lacks {what}, which came with 1.{minor}");
+            let fix = format!("remove it, or raise spec.karpenter.version to 1.{minor} or later");
+            return Err(Problem::stalled(Reason::UnknownField, cause, fix).at(format!("{path}.spec.{field}")));
         }
     }
     Ok(())

@@ -9,7 +9,7 @@ use super::Observation;
 use super::finding::{Findings, Known, Level, command, not_applicable};
 use super::site::{Site, container_statuses, is_crashing, is_on_fargate};
 use crate::desired::karpenter::running;
-use crate::desired::versions::{KNOWN, NEWEST, Version};
+use crate::desired::versions::{NEWEST, Version};
 use crate::model::fields::{items, text};
 use crate::model::quantity::{MIB, quantity};
 use crate::model::{Condition, Object, Problem, Reason, Result, listing};
@@ -34,8 +34,6 @@ const CAUSES_OF_DOWN: [Reason; 16] = [
     Reason::VpcEndpointsMissing,
     Reason::WrongIrsaTrust,
 ];
-/// The last Kubernetes minor of Karpenter 1.0 to 1.8, which a stack cannot run.
-const LAST_KUBERNETES: [u32; 9] = [31, 31, 32, 32, 32, 33, 34, 34, 34];
 
 pub fn pods(seen: &Observation, found: &mut Findings) -> Result<()> {
     let site = &seen.site;
@@ -107,13 +105,11 @@ pub fn version(seen: &Observation, found: &mut Findings) -> Result<()> {
     if version.major == 0 {
         let cause = format!("Karpenter {version} predates the v1 API, so its pools and classes are not checked");
         found.warning(Reason::UnsupportedVersion, cause, "upgrade it with Karpenter's own migration guide");
-    } else if version == Version::v1(8, 4) {
-        found.warning(Reason::UnsupportedVersion, "Karpenter 1.8.4 mishandles topology spread", "upgrade it");
+    } else if let Some(fault) = version.fault() {
+        found.warning(Reason::UnsupportedVersion, format!("Karpenter {version} {fault}"), "upgrade it");
     }
     let minor = seen.site.cluster.known()?.minor;
-    let known = KNOWN.into_iter().find(|(known, _)| known.line() == version.line()).map(|(_, range)| *range.end());
-    let older = LAST_KUBERNETES.get(version.minor as usize).copied().filter(|_| version.major == 1);
-    if let Some(last) = known.or(older).filter(|last| minor > *last) {
+    if let Some(last) = version.known().map(|known| *known.kubernetes.end()).filter(|last| minor > *last) {
         found.warning(
             Reason::UnsupportedVersion,
             format!("Karpenter {version} supports Kubernetes up to 1.{last}, and the cluster runs 1.{minor}"),

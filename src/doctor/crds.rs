@@ -1,37 +1,22 @@
 //! Karpenter's CRDs. Helm installs them once and never upgrades them, so they fall behind.
 
-use serde_json::Value;
-
 use super::Observation;
 use super::controller::version_of;
 use super::finding::{Findings, Known, command};
 use super::reader::Reader;
-use crate::api::marks;
-use crate::desired::schema::spec_schema;
-use crate::desired::versions::Version;
-use crate::model::fields::{items, text};
-use crate::model::kinds::{CRD, Kind, NODE_CLAIM, NODE_CLASS, NODE_POOL};
+use crate::desired::crds::{ESSENTIAL, SHARED_WITH_AUTO_MODE, converts_by_webhook, lack, old_stored_version};
+use crate::desired::versions::Since;
+use crate::model::kinds::{CRD, Kind};
 use crate::model::{Object, Reason, Result, listing};
 
-const KINDS: [Kind; 3] = [NODE_POOL, NODE_CLAIM, NODE_CLASS];
 const RELEASE: &str = "meta.helm.sh/release-name";
-
-/// A CRD names no version, so it is dated by a field or a value that came with a minor.
-const LANDMARKS: [(u32, Kind, &str, Option<&str>); 6] = [
-    (3, NODE_CLASS, "capacityReservationSelectorTerms", None),
-    (8, NODE_POOL, "replicas", None),
-    (9, NODE_CLAIM, "requirements.operator", Some("Gte")),
-    (11, NODE_CLASS, "placementGroupSelector", None),
-    (13, NODE_CLASS, "cpuOptions", None),
-    (14, NODE_POOL, "disruption.consolidationPolicy", Some("Balanced")),
-];
 
 pub type Seen = Result<Vec<(Kind, Option<Object>)>>;
 
 pub async fn observe(reader: &Reader<'_>) -> Seen {
     reader.only_for_command()?;
     let mut crds = Vec::new();
-    for kind in KINDS {
+    for kind in ESSENTIAL {
         crds.push((kind, reader.kubernetes(reader.kube.get(&CRD.named(&kind.crd_name()))).await?));
     }
     Ok(crds)
@@ -60,9 +45,8 @@ pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
         found.breaking(Reason::CrdMissing, format!("the cluster lacks Karpenter's CRD {}", listing(missing)), &apply);
     }
 
-    // Auto Mode keeps the CRDs that it shares at a version of its own.
     let auto_mode = seen.site.cluster.as_ref().is_ok_and(|cluster| cluster.auto_mode);
-    let own = || present().filter(|(kind, _)| !auto_mode || *kind == NODE_CLASS);
+    let own = || present().filter(|(kind, _)| !(auto_mode && SHARED_WITH_AUTO_MODE.contains(kind)));
     let lacking: Vec<String> = own().filter_map(|(kind, live)| lack(kind, live, version)).collect();
     if !lacking.is_empty() {
         let cause = format!(
@@ -71,7 +55,7 @@ pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
         );
         found.breaking(Reason::CrdsOutdated, cause, apply);
     }
-    for (_, live) in present().filter(|_| version.line() >= (1, 1)) {
+    for (_, live) in present().filter(|_| version.has(Since::NoConversionWebhook)) {
         check_conversion(live, found);
     }
     if let Some(owned) = own().map(|(_, live)| live).find(|live| live.annotation(RELEASE).is_some() && !live.is_ours())
@@ -83,28 +67,8 @@ pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
     Ok(())
 }
 
-fn lack(kind: Kind, live: &Object, version: Version) -> Option<String> {
-    if let Some(applied) = live.annotation(marks::KARPENTER_VERSION).and_then(|text| text.parse::<Version>().ok())
-        && applied.line() >= version.line()
-        && live.is_labelled()
-    {
-        return None;
-    }
-    let due = LANDMARKS.into_iter().filter(|(minor, of, ..)| *of == kind && version.line() >= (1, *minor));
-    due.into_iter().find_map(|(minor, _, path, value)| {
-        let field = path.split('.').fold(spec_schema(live), |schema, name| &element(schema)["properties"][name]);
-        let has =
-            !field.is_null() && value.is_none_or(|value| items(&field["enum"]).iter().any(|known| known == value));
-        (!has).then(|| format!("{} lacks {} of 1.{minor}", kind.name, value.unwrap_or(path)))
-    })
-}
-
-fn element(schema: &Value) -> &Value {
-    schema.get("items").unwrap_or(schema)
-}
-
 fn check_conversion(live: &Object, found: &mut Findings) {
-    if live.spec()["conversion"]["strategy"] == "Webhook" {
+    if converts_by_webhook(live) {
         let patch = r#"{"spec":{"conversion":{"strategy":"None","webhook":null}}}"#;
         found.breaking(
             Reason::ConversionWebhookLeft,
@@ -114,10 +78,10 @@ fn check_conversion(live: &Object, found: &mut Findings) {
                 command("kubectl patch crd {} --type merge -p {}", &[live.name(), patch])
             ),
         );
-    } else if let Some(old) = items(&live["status"]["storedVersions"]).iter().find(|stored| *stored != "v1") {
+    } else if let Some(old) = old_stored_version(live) {
         found.warning(
             Reason::OldStoredVersion,
-            format!("CRD {} may still hold objects as {}, so newer CRDs are refused", live.name(), text(old)),
+            format!("CRD {} may still hold objects as {old}, so newer CRDs are refused", live.name()),
             "finish the storage migration in Karpenter's v1 migration guide",
         );
     }

@@ -13,7 +13,7 @@ use crate::aws::{oidc_provider, pod_identity, role, role_policies, spot_role};
 use crate::desired::controller_policy;
 use crate::desired::facts::{Cluster, name_in};
 use crate::desired::roles::{AUDIENCE, irsa_trust};
-use crate::desired::versions::Version;
+use crate::desired::versions::{Since, Version};
 use crate::desired::workloads::ROLE_ANNOTATION;
 use crate::model::fields::{items, text};
 use crate::model::kinds::SERVICE_ACCOUNT;
@@ -187,7 +187,7 @@ pub fn permissions(seen: &Observation, found: &mut Findings) -> Result<()> {
     let makes_profiles = site.fleet.known()?.classes.iter().any(|class| !class.spec()["role"].is_null());
     let is_isolated = site.setting("ISOLATED_VPC")? == Some("true");
     let is_needed = |action: &&String| match action.as_str() {
-        "iam:ListInstanceProfiles" => version.line() >= (1, 7) && (makes_profiles || !is_isolated),
+        "iam:ListInstanceProfiles" => version.has(Since::ListsInstanceProfiles) && (makes_profiles || !is_isolated),
         "pricing:GetProducts" => !is_isolated,
         action if action.contains("InstanceProfile") => makes_profiles,
         action => !OPTIONAL.contains(&action),

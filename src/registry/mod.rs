@@ -12,10 +12,11 @@ use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
 use serde_json::Value;
 
+use crate::desired::crds::ESSENTIAL;
 use crate::desired::karpenter::{MOST_UNPACKED, Release};
 use crate::desired::versions::Version;
 use crate::model::fields::text;
-use crate::model::kinds::{NODE_CLAIM, NODE_CLASS, NODE_POOL};
+use crate::model::kinds::{NODE_CLASS, NODE_POOL};
 use crate::model::{Object, Problem, Reason, Result};
 
 const FIELD: &str = "spec.karpenter.chart";
@@ -128,7 +129,7 @@ fn unpack(archive: &[u8], source: &str, version: Version) -> Result<Release, Box
     // A chart gets to install Karpenter's CRDs and nothing else.
     let groups = [NODE_POOL.group(), NODE_CLASS.group(), "autoscaling.x-k8s.io"];
     crds.retain(|crd| crd["kind"] == "CustomResourceDefinition" && groups.contains(&text(&crd["spec"]["group"])));
-    for kind in [NODE_POOL, NODE_CLAIM, NODE_CLASS] {
+    for kind in ESSENTIAL {
         if !crds.iter().any(|crd| crd["metadata"]["name"] == kind.crd_name()) {
             return Err(format!("it has no CRD for {}", kind.name).into());
         }

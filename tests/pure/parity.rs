@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use kfs::desired::import::CHART_DEFAULTS;
 use kfs::desired::karpenter::{Identity, Install};
-use kfs::desired::versions::{KNOWN, Version};
+use kfs::desired::versions::{MINORS, Version};
 use kfs::desired::{controller_policy, interruption, roles};
 use kfs::model::fields::{self, items, text};
 use kfs::model::policy;
@@ -32,13 +32,13 @@ fn upstream(test: &str) -> Vec<Upstream> {
         let _ = writeln!(std::io::stderr(), "parity of {test} skipped: KFS_UPSTREAM_DATA is not set");
         return Vec::new();
     };
-    let load = |(version, _): (Version, _)| {
+    let load = |version: Version| {
         let read = |file: &str| std::fs::read_to_string(folder.join(version.to_string()).join(file)).unwrap();
         let (aws, objects) =
             (serde_json::from_str(&read("aws.json")), serde_saphyr::from_multiple(&read("rendered.yaml")));
         Upstream { version, aws: aws.unwrap(), objects: objects.unwrap() }
     };
-    KNOWN.map(load).into()
+    MINORS.iter().filter(|minor| minor.supported).map(|minor| load(minor.version)).collect()
 }
 
 impl Upstream {

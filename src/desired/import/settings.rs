@@ -188,7 +188,7 @@ impl Import {
             .collect();
         lost.extend(CREDENTIALS.into_iter().filter(|name| settings.remove(*name).is_some()).map(String::from));
 
-        let defaults = karpenter::default_gates(version);
+        let defaults = version.default_gates();
         let gates = settings.remove("FEATURE_GATES").unwrap_or_default();
         for (gate, value) in gates.split(',').filter_map(|pair| pair.split_once('=')) {
             let (gate, on) = (gate.trim(), is_true(value));

@@ -13,4 +13,4 @@ pub use deployment::{DEFAULT_CPU, DEFAULT_MEMORY};
 pub use install::{Identity, Install};
 pub use names::{CA_BUNDLE_VARIABLE, LEASE_NAME, NAME_LABEL, QUEUE_VARIABLE, VERSION_LABEL};
 pub use release::{DEFAULT_CHART, MOST_UNPACKED, Release};
-pub use settings::{ca_bundle, check, default_gates, is_reserved};
+pub use settings::{ca_bundle, check, is_reserved};

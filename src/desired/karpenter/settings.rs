@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{CA_BUNDLE_VARIABLE, Install, QUEUE_VARIABLE};
 use crate::api::Karpenter;
-use crate::desired::versions::{NEWEST, Since, Version};
+use crate::desired::versions::{NEWEST, Version};
 use crate::model::{Problem, Result, listing};
 
 const ONE_LEADER: &str = "remove it: two Karpenters must never lead at once";
@@ -37,18 +37,6 @@ pub fn ca_bundle(spec: &Karpenter) -> Option<&str> {
     spec.env.get(CA_BUNDLE_VARIABLE).map(String::as_str).filter(|bundle| !bundle.is_empty())
 }
 
-pub fn default_gates(version: Version) -> BTreeMap<&'static str, bool> {
-    let mut gates = BTreeMap::from([
-        ("NodeOverlay", false),
-        ("NodeRepair", false),
-        ("ReservedCapacity", true),
-        ("SpotToSpotConsolidation", false),
-        ("StaticCapacity", false),
-    ]);
-    gates.extend(version.has(Since::CapacityBuffers).then_some(("CapacityBuffer", false)));
-    gates
-}
-
 pub fn check(spec: &Karpenter, version: Version) -> Result<()> {
     let is_name = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     for name in spec.env.keys() {
@@ -65,7 +53,7 @@ pub fn check(spec: &Karpenter, version: Version) -> Result<()> {
         }
     }
     // Karpenter ignores a gate that it does not know, so a misspelt one would go unnoticed.
-    let gates = default_gates(version);
+    let gates = version.default_gates();
     let accepted =
         |gate: &&String| gates.contains_key(gate.as_str()) || (version.line() > NEWEST.line() && is_name(gate));
     match spec.feature_gates.keys().find(|gate| !accepted(gate)) {
@@ -81,7 +69,7 @@ pub fn check(spec: &Karpenter, version: Version) -> Result<()> {
 /// Settings left at Karpenter's own default are not written out.
 pub(super) fn environment(install: &Install) -> Vec<Value> {
     let Install { spec, cluster, .. } = install;
-    let mut gates: BTreeMap<&str, bool> = default_gates(install.version);
+    let mut gates: BTreeMap<&str, bool> = install.version.default_gates();
     gates.extend(spec.feature_gates.iter().map(|(gate, on)| (gate.as_str(), *on)));
     let gates = gates.iter().map(|(gate, on)| format!("{gate}={on}")).collect::<Vec<_>>().join(",");
 
