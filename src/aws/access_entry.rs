@@ -53,13 +53,28 @@ pub async fn observe(aws: &Aws, cluster: &str, role_arn: &str) -> Result<Option<
     aws.cache.read(KIND, role_arn, fetch).await
 }
 
+/// Why an entry does not let its role join.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    WrongType,
+    /// It belongs to an earlier role of the same name.
+    EarlierRole,
+}
+
 impl Live {
+    pub fn fault(&self, entry_type: &str, role: Option<&Head>) -> Option<Fault> {
+        if !self.admits(entry_type) {
+            return Some(Fault::WrongType);
+        }
+        role.filter(|role| self.predates(role)).map(|_| Fault::EarlierRole)
+    }
+
     /// A Windows entry grants all that a Linux one does.
-    pub fn admits(&self, entry_type: &str) -> bool {
+    fn admits(&self, entry_type: &str) -> bool {
         self.entry_type == entry_type || (entry_type, self.entry_type.as_str()) == ("EC2_LINUX", "EC2_WINDOWS")
     }
 
-    pub fn predates(&self, role: &Head) -> bool {
+    fn predates(&self, role: &Head) -> bool {
         // Two services' clocks need not agree to the second.
         const SKEW: i64 = 1;
         self.tags.get(ROLE_ID_TAG).map_or(self.created.saturating_add(SKEW) < role.created, |id| *id != role.id)
@@ -74,8 +89,8 @@ pub fn diff(wanted: &Wanted, live: Option<&Live>) -> Result<Vec<Step<Write>>, Pr
     let create = create.by(Write::Create { cluster: cluster.into(), entry_type, tags: tags.clone() });
     let Some(live) = live else { return Ok(vec![create]) };
 
-    let fits = live.admits(entry_type);
-    if !fits && own_role.is_none() {
+    let fault = live.fault(entry_type, own_role);
+    if fault == Some(Fault::WrongType) && own_role.is_none() {
         return Err(Problem::stalled(
             Reason::WrongAccessEntryType,
             format!(
@@ -85,7 +100,7 @@ pub fn diff(wanted: &Wanted, live: Option<&Live>) -> Result<Vec<Step<Write>>, Pr
             "delete the entry, and kfs creates the right one; or use another role",
         ));
     }
-    if !fits || own_role.is_some_and(|role| live.predates(role)) {
+    if fault.is_some() {
         return Ok(vec![removal(cluster, role_arn), create]);
     }
     let retag = tag_change(KIND, role_arn, &live.tags, &tags).filter(|_| is_ours(&live.tags));

@@ -60,6 +60,10 @@ pub async fn observe(aws: &Aws, name: &str) -> Result<Option<Live>> {
 }
 
 impl Live {
+    pub fn kms_key(&self) -> Option<&str> {
+        self.attributes.get(KMS_KEY).map(String::as_str).filter(|key| !key.is_empty())
+    }
+
     pub fn policy(&self) -> Value {
         self.attributes.get(POLICY).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
@@ -79,7 +83,7 @@ pub fn diff(queue: &Queue, tags: &StringMap, live: Option<&Live>) -> Result<Vec<
     // Only what kfs sets is compared: AWS changes the other defaults from time to time.
     let mut from: Value = attributes.keys().map(|name| (name.clone(), json!(live.attributes.get(name)))).collect();
     from[POLICY] = policy::normalize(&live.policy());
-    if let Some(key) = live.attributes.get(KMS_KEY).filter(|key| !key.is_empty()) {
+    if let Some(key) = live.kms_key() {
         from[KMS_KEY] = json!(key);
         attributes.insert(KMS_KEY.into(), String::new());
     }

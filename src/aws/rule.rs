@@ -8,6 +8,7 @@ use super::{Aws, Called, Error, Result, owned};
 use crate::api::StringMap;
 use crate::desired::interruption::Rule;
 use crate::desired::tags::Retag;
+use crate::model::fields::items;
 use crate::model::{Change, Problem, Step, Verb};
 
 pub const KIND: &str = "EventBridge rule";
@@ -89,8 +90,30 @@ pub async fn names_targeting(aws: &Aws, arn: &str) -> Result<Vec<String>> {
     }
 }
 
+impl Live {
+    pub fn selects(&self, source: &str, detail_type: &str) -> bool {
+        self.pattern.is_object()
+            && admits(&self.pattern["source"], source)
+            && admits(&self.pattern["detail-type"], detail_type)
+    }
+
+    /// Whether what it selects reaches a queue in a form that Karpenter can read.
+    pub fn delivers_to(&self, queue_arn: &str) -> bool {
+        self.enabled && self.targets.iter().any(|target| target.arn() == queue_arn && !rewrites_event(target))
+    }
+}
+
+/// A matcher other than a literal or a prefix gets the benefit of the doubt.
+fn admits(matchers: &Value, value: &str) -> bool {
+    let matches = |matcher: &Value| match (matcher.as_str(), matcher["prefix"].as_str()) {
+        (Some(literal), _) => literal == value,
+        (_, prefix) => prefix.is_none_or(|prefix| value.starts_with(prefix)),
+    };
+    matchers.is_null() || items(matchers).iter().any(matches)
+}
+
 /// Karpenter needs the event as it is.
-pub fn rewrites_event(target: &Target) -> bool {
+fn rewrites_event(target: &Target) -> bool {
     target.input().is_some() || target.input_path().is_some() || target.input_transformer().is_some()
 }
 

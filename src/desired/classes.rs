@@ -9,7 +9,8 @@ use super::Manifest;
 use super::node_fields::{self, fill};
 use super::versions::Version;
 use crate::api::NodeClass;
-use crate::model::fields::{items, text};
+use crate::model::class::ClassSpec;
+use crate::model::fields::text;
 use crate::model::kinds::NODE_CLASS;
 use crate::model::{Problem, Result};
 
@@ -67,13 +68,8 @@ pub fn render(class: &NodeClass, defaults: &Defaults) -> Result<Manifest> {
     Ok(manifest.labels(&class.labels).annotations(&class.annotations))
 }
 
-/// The operating system family in lower case: the field, or else the one that the alias implies.
-pub fn family(spec: &Value) -> String {
-    spec["amiFamily"].as_str().or(alias_family(spec)).unwrap_or_default().to_lowercase()
-}
-
 pub fn is_windows(spec: &Value) -> bool {
-    family(spec).starts_with("windows")
+    ClassSpec::of(spec).is_windows()
 }
 
 /// A class's spec as the API server stores it, for comparison with a live one.
@@ -87,10 +83,6 @@ pub fn with_server_defaults(spec: &Value) -> Value {
         fill(options, "httpTokens", json!("required"));
     }
     spec
-}
-
-fn alias_family(spec: &Value) -> Option<&str> {
-    items(&spec["amiSelectorTerms"]).iter().find_map(|term| term["alias"].as_str()?.split('@').next())
 }
 
 fn family_alone(path: &str, family: &str) -> Problem {
@@ -110,9 +102,10 @@ fn family_alone(path: &str, family: &str) -> Problem {
 }
 
 fn check_family(path: &str, class: &NodeClass, spec: &Value, kubernetes: Option<u32>) -> Result<()> {
-    let Some(alias) = alias_family(spec) else { return Ok(()) };
+    let view = ClassSpec::of(spec);
+    let Some(alias) = view.alias_family() else { return Ok(()) };
     let field = format!("{path}.{}", if class.ami.is_some() { "ami" } else { "spec.amiSelectorTerms" });
-    let family = family(spec);
+    let family = view.family();
     if family != alias && family != "custom" {
         let cause = format!("the alias {alias} contradicts spec.amiFamily {}", spec["amiFamily"]);
         return Err(Problem::invalid(field, cause, "remove amiFamily, which the alias implies"));
@@ -134,11 +127,12 @@ fn check_role(path: &str, spec: &Value, defaults: &Defaults) -> Result<()> {
     let is_name = |name: &str| {
         (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "_+=,.@-".contains(c))
     };
-    if spec.get("role").is_some_and(|role| !is_name(text(role))) {
-        let cause = format!("{} is not the name of an IAM role", spec["role"]);
+    if let Some(role) = spec.get("role").filter(|role| !is_name(text(role))) {
+        let cause = format!("{role} is not the name of an IAM role");
         return Err(Problem::invalid(field, cause, "give the bare name, without an ARN or a path"));
     }
-    if is_windows(spec) && spec["role"] == defaults.role_name {
+    let view = ClassSpec::of(spec);
+    if view.is_windows() && view.role.as_deref() == Some(defaults.role_name) {
         let cause =
             "Windows nodes join the cluster differently from Linux nodes, so they cannot share the stack's node role";
         return Err(Problem::invalid(field, cause, "name a role of their own here"));

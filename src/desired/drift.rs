@@ -4,14 +4,16 @@
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::facts::Network;
+use super::facts::{Network, Subnet};
 use super::karpenter::CA_BUNDLE_VARIABLE;
 use super::node_fields::fill;
 use super::versions::{NEWEST, Since, Version};
 use super::{classes, known_fields, pools, selectors};
-use crate::model::fields::{child, items, text};
+use crate::model::class::{ClassSpec, Term};
+use crate::model::fields::{child, text};
 use crate::model::forecast::{Cause, Drift};
 use crate::model::pool::PoolSpec;
 use crate::model::requirements::ZONE;
@@ -105,6 +107,10 @@ impl Tally<'_> {
 impl Node {
     fn label(&self, key: &str) -> Option<&str> {
         self.claim["metadata"]["labels"][key].as_str()
+    }
+
+    fn image(&self) -> Option<&str> {
+        self.claim["status"]["imageID"].as_str()
     }
 }
 
@@ -201,19 +207,21 @@ fn pool_requirements(edit: Edit, tally: &mut Tally) {
 fn class_fields(edit: Edit, path: &str, tally: &mut Tally) {
     let [before, after] = edit.class.map(|spec| {
         let mut stored = classes::with_server_defaults(spec);
-        json_patch::merge(&mut stored, &json!({"amiFamily": classes::family(spec)}));
+        json_patch::merge(&mut stored, &json!({"amiFamily": ClassSpec::of(spec).family()}));
         stored
     });
-    let known = known_fields::class();
+    let (known, views) = (known_fields::class(), edit.class.map(ClassSpec::of));
+    let amis = Vec::<Ami>::deserialize(edit.amis).unwrap_or_default();
+    let subnets = edit.class.map(|spec| selectors::subnets(spec, edit.network));
     for field in differing([&before, &after]) {
         let path = child(path, field);
         match field {
             "ipPrefixCount" => {}
             // The family that an alias implies is no field of the user's.
-            "amiFamily" if edit.class.iter().all(|spec| spec[field].is_null()) => {}
-            "amiSelectorTerms" if before["amiFamily"] != after["amiFamily"] => tally.add_all(path, CLASS_DRIFT),
-            "amiSelectorTerms" => tally.add(path, "AMIDrift", |node| image_fate(edit, node)),
-            "subnetSelectorTerms" => tally.add(path, "SubnetDrift", |node| subnet_fate(edit, node)),
+            "amiFamily" if views.iter().all(|class| class.ami_family.is_none()) => {}
+            "amiSelectorTerms" if views[0].family() != views[1].family() => tally.add_all(path, CLASS_DRIFT),
+            "amiSelectorTerms" => tally.add(path, "AMIDrift", |node| image_fate(&views, &amis, node)),
+            "subnetSelectorTerms" => tally.add(path, "SubnetDrift", |node| subnet_fate(&subnets, node)),
             "securityGroupSelectorTerms" => {
                 let [before, after] = edit.class.map(|spec| selectors::security_groups(spec, edit.network));
                 if before != after {
@@ -221,7 +229,8 @@ fn class_fields(edit: Edit, path: &str, tally: &mut Tally) {
                 }
             }
             "capacityReservationSelectorTerms" => {
-                tally.add(path, "CapacityReservationDrift", |node| reservation_fate(items(&after[field]), node));
+                let terms = &views[1].capacity_reservation_selector_terms;
+                tally.add(path, "CapacityReservationDrift", |node| reservation_fate(terms, node));
             }
             _ if known["properties"].get(field).is_some() => tally.add_all(path, CLASS_DRIFT),
             _ => tally.add(path, UNKNOWN, |_| Fate::MayDrift),
@@ -229,32 +238,35 @@ fn class_fields(edit: Edit, path: &str, tally: &mut Tally) {
     }
 }
 
-fn image_fate(edit: Edit, node: &Node) -> Fate {
-    let [before, after] = edit.class.map(|spec| items(&spec["amiSelectorTerms"]));
-    let image = &node.claim["status"]["imageID"];
-    if after.iter().all(|term| term["id"].is_string()) {
-        return match after.iter().any(|term| term["id"] == *image) {
-            true if after.len() == 1 => Fate::Stays,
-            false if image.is_string() => Fate::Drifts,
+/// One of the images in a class's status.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Ami {
+    id: String,
+    name: String,
+}
+
+fn image_fate(classes: &[ClassSpec; 2], amis: &[Ami], node: &Node) -> Fate {
+    let (image, terms) = (node.image(), &classes[1].ami_selector_terms);
+    if terms.iter().all(|term| term.id.is_some()) {
+        return match terms.iter().any(|term| term.id.as_deref() == image) {
+            true if terms.len() == 1 => Fate::Stays,
+            false if image.is_some() => Fate::Drifts,
             _ => Fate::MayDrift,
         };
     }
-    let pin = |terms: &[Value]| {
-        let version = terms.first()?["alias"].as_str()?.split_once('@')?.1;
-        (version != "latest").then(|| version.to_owned())
-    };
-    let name = items(edit.amis).iter().find(|ami| ami["id"] == *image).map(|ami| text(&ami["name"]));
-    match (pin(before), pin(after), name) {
+    let [before, after] = classes.each_ref().map(|class| Some(class.alias()?.1).filter(|version| *version != "latest"));
+    match (before, after, amis.iter().find(|ami| Some(ami.id.as_str()) == image)) {
         // The names of EKS's images hold their release.
-        (_, Some(release), Some(name)) if name.split('-').any(|part| part == release) => Fate::Stays,
+        (_, Some(release), Some(ami)) if ami.name.split('-').any(|part| part == release) => Fate::Stays,
         (Some(_), Some(_), Some(_)) => Fate::Drifts,
         _ => Fate::MayDrift,
     }
 }
 
 /// A claim names its zone, but not its subnet.
-fn subnet_fate(edit: Edit, node: &Node) -> Fate {
-    let [mut before, after] = edit.class.map(|spec| selectors::subnets(spec, edit.network));
+fn subnet_fate([before, after]: &[Vec<&Subnet>; 2], node: &Node) -> Fate {
+    let mut before = before.clone();
     before.retain(|subnet| node.label(ZONE).is_none_or(|zone| subnet.zone == zone));
     match before.iter().filter(|subnet| !after.contains(subnet)).count() {
         0 => Fate::Stays,
@@ -263,11 +275,11 @@ fn subnet_fate(edit: Edit, node: &Node) -> Fate {
     }
 }
 
-fn reservation_fate(terms: &[Value], node: &Node) -> Fate {
+fn reservation_fate(terms: &[Term], node: &Node) -> Fate {
     match node.label("karpenter.k8s.aws/capacity-reservation-id") {
         None => Fate::Stays,
-        Some(id) if terms.iter().any(|term| term["id"] == id) => Fate::Stays,
-        Some(_) if terms.iter().all(|term| term["id"].is_string()) => Fate::Drifts,
+        Some(id) if terms.iter().any(|term| term.id.as_deref() == Some(id)) => Fate::Stays,
+        Some(_) if terms.iter().all(|term| term.id.is_some()) => Fate::Drifts,
         Some(_) => Fate::MayDrift,
     }
 }

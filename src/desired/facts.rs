@@ -77,6 +77,11 @@ impl Cluster {
         self.iam_arn(&format!("role/{name}"))
     }
 
+    /// Whether a role is in the cluster's account.
+    pub fn has_role(&self, arn: &str) -> bool {
+        arn.starts_with(&self.role_arn(""))
+    }
+
     pub fn aws_policy_arn(&self, name: &str) -> String {
         format!("arn:{}:iam::aws:policy/{name}", self.partition)
     }
@@ -102,6 +107,18 @@ impl Authentication {
 
     pub fn reads_aws_auth(self) -> bool {
         self != Self::Api
+    }
+
+    /// Whether a role needs a row in aws-auth. Fargate has been seen to need its row even beside an access entry.
+    pub fn needs_row(self, for_fargate: bool) -> bool {
+        self.reads_aws_auth() && (for_fargate || !self.has_access_entries())
+    }
+}
+
+impl Network {
+    /// `None` for a subnet that is not in the VPC.
+    pub fn reach(&self, subnet_id: &str) -> Option<Reach> {
+        self.subnets.iter().find(|subnet| subnet.id == subnet_id).map(|subnet| subnet.reach)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::model::fields::{items, text};
+use crate::model::deployment::{Container, PodTemplate};
 use crate::model::quantity::{GIB, quantity};
 
 pub const HOURS_A_MONTH: f64 = 730.0;
@@ -47,15 +47,14 @@ impl Price {
 impl Size {
     /// What Fargate says that it bills, or else what the requests round up to. `None` if no size is large enough.
     pub fn of_pod(pod: &Value) -> Option<Self> {
-        let billed = text(&pod["metadata"]["annotations"]["CapacityProvisioned"]).split_once("vCPU ");
+        let PodTemplate { metadata, spec } = PodTemplate::of(pod);
+        let billed = metadata.annotations.get("CapacityProvisioned").and_then(|size| size.split_once("vCPU "));
         let billed =
             billed.and_then(|(vcpu, gb)| Some(Self { vcpu: quantity(vcpu)?, gb: quantity(gb.strip_suffix("GB")?)? }));
         let requested = |resource: &str| {
-            let each = |list: &str| {
-                let containers = items(&pod["spec"][list]).iter();
-                containers.filter_map(|container| quantity(text(&container["resources"]["requests"][resource])))
-            };
-            each("initContainers").fold(each("containers").sum(), f64::max)
+            let request = |container: &Container| quantity(container.resources.requests.get(resource)?);
+            let together = spec.containers.iter().filter_map(request).sum();
+            spec.init_containers.iter().filter_map(request).fold(together, f64::max)
         };
         billed.or_else(|| Self::fitting(requested("cpu"), requested("memory") / GIB + OVERHEAD))
     }

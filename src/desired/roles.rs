@@ -81,7 +81,7 @@ impl RoleRefs {
 
 /// EKS takes node and pod execution roles only from the cluster's own account.
 pub fn check_account(field: &str, role: &RoleRef, cluster: &Cluster) -> Result<()> {
-    if role.arn.starts_with(&cluster.role_arn("")) {
+    if cluster.has_role(&role.arn) {
         return Ok(());
     }
     let fix = format!("use a role that starts with {}", cluster.role_arn(""));

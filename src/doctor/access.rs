@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use serde_json::Value;
 
-use super::Observation;
 use super::finding::{Findings, Known, command, each};
 use super::reader::Reader;
 use super::site::Site;
-use crate::aws::{access_entry, instance_profile, role};
+use crate::aws::access_entry::{self, Fault};
+use crate::aws::{instance_profile, role};
 use crate::cluster::aws_auth::{self, Joins};
-use crate::desired::classes::is_windows;
 use crate::desired::facts::{Cluster, name_in};
+use crate::model::class::ClassSpec;
 use crate::model::{Reason, Result, listing};
 
 const EDIT_AWS_AUTH: &str = "`kubectl -n kube-system edit configmap aws-auth`";
@@ -51,10 +51,10 @@ pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
     let nodes = async {
         reader.only_for_command()?;
         let uses = site.classes_in_use()?.into_iter().filter_map(|class| {
-            let spec = class.spec();
-            let role = spec["role"].as_str().map(|role| Source::Role(name_in(role).into()));
-            let source = role.or(spec["instanceProfile"].as_str().map(|name| Source::InstanceProfile(name.into())))?;
-            Some((source, if is_windows(spec) { Joins::Windows } else { Joins::Linux }, class.name()))
+            let spec = ClassSpec::of(class.spec());
+            let joins = if spec.is_windows() { Joins::Windows } else { Joins::Linux };
+            let role = spec.role.map(|role| Source::Role(name_in(&role).into()));
+            Some((role.or(spec.instance_profile.map(Source::InstanceProfile))?, joins, class.name()))
         });
         Ok(members(reader, site.cluster.known()?, uses.collect()).await)
     };
@@ -95,16 +95,16 @@ async fn members(reader: &Reader<'_>, cluster: &Cluster, uses: Vec<(Source, Join
     join_all(users.into_iter().map(member)).await
 }
 
-pub fn of_nodes(seen: &Observation, found: &mut Findings) -> Result<()> {
-    each(seen.access.nodes.known()?, |member| check(seen, member, found))
+pub fn of_nodes(site: &Site, seen: &Seen, found: &mut Findings) -> Result<()> {
+    each(seen.nodes.known()?, |member| check(site, seen, member, found))
 }
 
-pub fn of_fargate(seen: &Observation, found: &mut Findings) -> Result<()> {
-    each(seen.access.fargate.known()?, |member| check(seen, member, found))
+pub fn of_fargate(site: &Site, seen: &Seen, found: &mut Findings) -> Result<()> {
+    each(seen.fargate.known()?, |member| check(site, seen, member, found))
 }
 
-fn check(seen: &Observation, member: &Member, found: &mut Findings) -> Result<()> {
-    let cluster = seen.site.cluster.known()?;
+fn check(site: &Site, seen: &Seen, member: &Member, found: &mut Findings) -> Result<()> {
+    let cluster = site.cluster.known()?;
     let (joins, users) = (member.joins, listing(&member.users));
     let on_fargate = joins == Joins::Fargate;
     let (unmapped, harm) = match on_fargate {
@@ -125,30 +125,29 @@ fn check(seen: &Observation, member: &Member, found: &mut Findings) -> Result<()
     let create = command(create, &[&cluster.name, arn, entry_type]);
     let delete = command("aws eks delete-access-entry --cluster-name {} --principal-arn {}", &[&cluster.name, arn]);
     let add_row = format!("add {} to mapRoles with {EDIT_AWS_AUTH}", joins.row(arn));
-    let has_row = || -> Result<bool> {
-        Ok(aws_auth::row_of(seen.access.rows.known()?, arn).is_some_and(|row| joins.is_met_by(row)))
-    };
+    let has_row =
+        || -> Result<bool> { Ok(aws_auth::row_of(seen.rows.known()?, arn).is_some_and(|row| joins.is_met_by(row))) };
 
-    match member.entry.known()? {
-        Some(entry) if !entry.admits(entry_type) => {
+    let mode = cluster.authentication;
+    match member.entry.known()?.as_ref().map(|entry| (entry, entry.fault(entry_type, Some(role)))) {
+        Some((entry, Some(Fault::WrongType))) => {
             let cause = format!("the access entry of {arn} has type {}, not {entry_type}, so {harm}", entry.entry_type);
             let reason = if on_fargate { unmapped } else { Reason::WrongAccessEntryType };
             found.breaking(reason, cause, format!("a type cannot be edited: run {delete}, then {create}"));
         }
-        Some(entry) if entry.predates(role) => {
+        Some((_, Some(Fault::EarlierRole))) => {
             let cause = format!("the access entry of {arn} belongs to an earlier role of that name, so {harm}");
             found.breaking(unmapped, cause, format!("run {delete}, then {create}"));
         }
-        Some(_) if on_fargate && cluster.authentication.reads_aws_auth() && !has_row()? => {
+        Some(_) if mode.needs_row(on_fargate) && !has_row()? => {
             let cause =
                 format!("{arn} has an access entry but no row in aws-auth, and Fargate has been seen to need both");
             found.warning(Reason::FargateRowMissing, cause, add_row);
         }
         None if !has_row()? => {
-            let mode = cluster.authentication;
             let mut fixes = Vec::new();
             fixes.extend(mode.has_access_entries().then(|| format!("run {create}")));
-            fixes.extend((mode.reads_aws_auth() && (on_fargate || fixes.is_empty())).then_some(add_row));
+            fixes.extend(mode.needs_row(on_fargate).then_some(add_row));
             let aside = if on_fargate { ". A toleration does not help" } else { "" };
             let cause = format!("the cluster's auth config does not let {arn} join, so {harm}");
             found.breaking(unmapped, cause, format!("{}{aside}", fixes.join(", and ")));

@@ -1,9 +1,8 @@
 //! Karpenter's CRDs. Helm installs them once and never upgrades them, so they fall behind.
 
-use super::Observation;
-use super::controller::version_of;
 use super::finding::{Findings, Known, command};
 use super::reader::Reader;
+use super::site::Site;
 use crate::desired::crds::{ESSENTIAL, SHARED_WITH_AUTO_MODE, converts_by_webhook, lack, old_stored_version};
 use crate::desired::versions::Since;
 use crate::model::kinds::{CRD, Kind};
@@ -22,8 +21,8 @@ pub async fn observe(reader: &Reader<'_>) -> Seen {
     Ok(crds)
 }
 
-pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let crds = seen.crds.known()?;
+pub fn check(site: &Site, seen: &Seen, found: &mut Findings) -> Result<()> {
+    let crds = seen.known()?;
     let present = || crds.iter().filter_map(|(kind, live)| Some((*kind, live.as_ref()?)));
     for (_, live) in present().filter(|(_, live)| live.is_deleting()) {
         found.breaking(
@@ -32,7 +31,7 @@ pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
             "keep Karpenter running so that it can finish, then apply the CRD, the classes and the pools again",
         );
     }
-    let version = version_of(&seen.site)?;
+    let version = site.version()?;
     let apply = format!(
         "apply the CRDs of {version}: run {}",
         command(
@@ -45,7 +44,7 @@ pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
         found.breaking(Reason::CrdMissing, format!("the cluster lacks Karpenter's CRD {}", listing(missing)), &apply);
     }
 
-    let auto_mode = seen.site.cluster.as_ref().is_ok_and(|cluster| cluster.auto_mode);
+    let auto_mode = site.cluster.as_ref().is_ok_and(|cluster| cluster.auto_mode);
     let own = || present().filter(|(kind, _)| !(auto_mode && SHARED_WITH_AUTO_MODE.contains(kind)));
     let lacking: Vec<String> = own().filter_map(|(kind, live)| lack(kind, live, version)).collect();
     if !lacking.is_empty() {

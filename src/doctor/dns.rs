@@ -1,12 +1,12 @@
 //! Cluster DNS: whether CoreDNS runs, whether Karpenter depends on it, and whether port 53 is open.
 
-use super::Observation;
 use super::finding::{Findings, Known, Level, command, not_applicable};
 use super::site::Site;
 use crate::aws::firewall::{Firewall, Side};
 use crate::cluster::pods::Pod;
 use crate::desired::profiles::COMPUTE_TYPE;
 use crate::desired::selectors;
+use crate::model::deployment::DeploymentSpec;
 use crate::model::{Object, Reason, Result, listing};
 
 const PORT: i32 = 53;
@@ -20,11 +20,7 @@ const CAUSES_OF_DOWN: [Reason; 6] = [
 ];
 
 fn uses_cluster_dns(karpenter: &Object) -> bool {
-    let pod = &karpenter.spec()["template"]["spec"];
-    match pod["dnsPolicy"].as_str().unwrap_or("ClusterFirst") {
-        "ClusterFirst" => pod["hostNetwork"] != true,
-        policy => policy == "ClusterFirstWithHostNet",
-    }
+    DeploymentSpec::of(karpenter).template.spec.uses_cluster_dns()
 }
 
 /// The class of the node that a pod is on, if Karpenter launched it.
@@ -33,8 +29,7 @@ fn class_under<'a>(site: &'a Site, pod: &Pod) -> Result<Option<&'a str>> {
     Ok(claim.map(|claim| claim.class.as_str()))
 }
 
-pub fn pods(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let site = &seen.site;
+pub fn pods(site: &Site, found: &mut Findings) -> Result<()> {
     let pods = site.dns_pods.known()?;
     if pods.is_empty() && site.cluster.known()?.auto_mode {
         return Err(not_applicable("Auto Mode's nodes have DNS built in"));
@@ -83,8 +78,7 @@ pub fn pods(seen: &Observation, found: &mut Findings) -> Result<()> {
     Ok(())
 }
 
-pub fn port(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let site = &seen.site;
+pub fn port(site: &Site, found: &mut Findings) -> Result<()> {
     let (pods, profiles) = (site.dns_pods.known()?, site.profiles.known()?);
     if profiles.is_empty() {
         return Err(not_applicable("the cluster has no Fargate profile"));

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Observation;
+use k8s_openapi::api::core::v1::Event;
+
 use super::finding::{Findings, Known, command};
 use super::reader::{Reach, Reader};
 use super::site::Site;
@@ -10,9 +11,8 @@ use crate::aws::fargate_profile::Live;
 use crate::cluster::Query;
 use crate::cluster::pods::{self, Pod};
 use crate::desired::karpenter::NAME_LABEL;
-use crate::model::fields::text;
 use crate::model::kinds::EVENT;
-use crate::model::{Object, Reason, Result, listing};
+use crate::model::{Reason, Result, listing};
 
 pub struct Seen {
     /// The pods that have no node.
@@ -37,10 +37,10 @@ pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
     let pending = reader.kubernetes(pods::unscheduled(reader.kube, only_fargate, is_wanted)).await;
     let refusals = async {
         let pending = pending.known()?;
-        let said = |event: Object| {
-            let uid = text(&event["involvedObject"]["uid"]);
+        let said = |event: Event| {
+            let uid = event.involved_object.uid?;
             let is_pending = pending.iter().any(|pod| pod.on_fargate && pod.uid == uid);
-            is_pending.then(|| (event.created(), uid.to_owned(), text(&event["message"]).to_owned()))
+            is_pending.then(|| (event.metadata.creation_timestamp, uid, event.message.unwrap_or_default()))
         };
         let mut namespaces: Vec<&str> =
             pending.iter().filter(|pod| pod.on_fargate).map(|pod| &*pod.namespace).collect();
@@ -84,9 +84,9 @@ fn recreate(pod: &Pod, names: &[&str]) -> String {
     if pod.owner.is_some() { format!("run {delete}") } else { format!("run {delete} and create the pod again") }
 }
 
-pub fn profiles(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let cluster = &seen.site.cluster.known()?.name;
-    for live in seen.site.profiles.known()?.iter().filter(|live| live.has_failed()) {
+pub fn profiles(site: &Site, found: &mut Findings) -> Result<()> {
+    let cluster = &site.cluster.known()?.name;
+    for live in site.profiles.known()?.iter().filter(|live| live.has_failed()) {
         let delete = "aws eks delete-fargate-profile --cluster-name {} --fargate-profile-name {}";
         found.breaking(
             Reason::ProfileFailed,
@@ -97,9 +97,8 @@ pub fn profiles(seen: &Observation, found: &mut Findings) -> Result<()> {
     Ok(())
 }
 
-pub fn placement(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let site = &seen.site;
-    let (pending, profiles) = (seen.fargate.pending.known()?, site.profiles.known()?);
+pub fn placement(site: &Site, seen: &Seen, found: &mut Findings) -> Result<()> {
+    let (pending, profiles) = (seen.pending.known()?, site.profiles.known()?);
     for (pod, names) in by_owner(pending.iter().filter(|pod| !pod.on_fargate)) {
         let (who, recreate) = (named(pod, &names), recreate(pod, &names));
         match site.profile_for(pod)? {
@@ -150,9 +149,9 @@ pub fn placement(seen: &Observation, found: &mut Findings) -> Result<()> {
     Ok(())
 }
 
-pub fn refusals(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let said = seen.fargate.refusals.known()?;
-    for (pod, names) in by_owner(seen.fargate.pending.known()?.iter().filter(|pod| said.contains_key(&pod.uid))) {
+pub fn refusals(seen: &Seen, found: &mut Findings) -> Result<()> {
+    let said = seen.refusals.known()?;
+    for (pod, names) in by_owner(seen.pending.known()?.iter().filter(|pod| said.contains_key(&pod.uid))) {
         let message = said.get(&pod.uid).map_or("", |message| message.trim_end_matches('.'));
         let cause = format!("{} Pending, and Fargate says: {message}", named(pod, &names));
         if message.contains("not found in auth config") {
@@ -168,8 +167,8 @@ pub fn refusals(seen: &Observation, found: &mut Findings) -> Result<()> {
     Ok(())
 }
 
-pub fn kubelets(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let (nodes, minor) = (seen.site.nodes.known()?, seen.site.cluster.known()?.minor);
+pub fn kubelets(site: &Site, found: &mut Findings) -> Result<()> {
+    let (nodes, minor) = (site.nodes.known()?, site.cluster.known()?.minor);
     let old: Vec<_> =
         nodes.iter().filter(|node| node.on_fargate && node.minor.is_some_and(|own| own < minor)).collect();
     if let Some(first) = old.first() {

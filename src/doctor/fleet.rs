@@ -2,25 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
-use super::Observation;
 use super::finding::{Findings, Known, Level, command};
 use super::site::Site;
-use crate::desired::pools::class_of;
-use crate::desired::selectors;
-use crate::model::class::FAULTS;
-use crate::model::fields::{items, text};
+use crate::desired::selectors::{self, Unmatched};
+use crate::model::class::{ClassSpec, FAULTS};
+use crate::model::pool::{Budget, DRIFTED, PoolSpec};
 use crate::model::{Condition, Object, Reason, Result, listing};
 use crate::reconcile::fleet::record_of;
 
 const HOLD: &str = r#"{reasons: [Drifted], nodes: "0"}"#;
 
-pub fn readiness(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let site = &seen.site;
+pub fn readiness(site: &Site, found: &mut Findings) -> Result<()> {
     let (fleet, in_use) = (site.fleet.known()?, site.classes_in_use()?);
     for pool in &fleet.pools {
-        let (name, class) = (pool.name(), class_of(pool.spec()).unwrap_or_default());
+        let spec = PoolSpec::of(pool.spec());
+        let (name, class) = (pool.name(), spec.class().unwrap_or_default());
         if fleet.class(class).is_none() {
             let fix =
                 format!("create it, or name one of the classes ({})", listing(fleet.classes.iter().map(Object::name)));
@@ -30,7 +26,7 @@ pub fn readiness(seen: &Observation, found: &mut Findings) -> Result<()> {
                 fix,
             );
         } else if let Some(verdict) = pool.failures().find(|condition| condition.r#type == "ValidationSucceeded") {
-            let cause = format!("Karpenter refuses pool {name}: {}", verdict.message.as_str());
+            let cause = format!("Karpenter refuses pool {name}: {}", verdict.message);
             found.breaking(Reason::NodePoolInvalid, cause, "correct the field that the message names");
         }
     }
@@ -94,19 +90,7 @@ fn check_class(site: &Site, class: &Object, level: Level, found: &mut Findings) 
     let (name, spec) = (class.name(), class.spec());
     let mut unmatched = false;
     if let Ok(network) = &site.network {
-        let subnets = network.subnets.iter().map(|subnet| selectors::describe(&subnet.id, &subnet.zone, &subnet.tags));
-        let groups =
-            network.security_groups.iter().map(|group| selectors::describe(&group.id, &group.name, &group.tags));
-        let selections = [
-            (Reason::SubnetsNotFound, "subnetSelectorTerms", selectors::subnets(spec, network).len(), listing(subnets)),
-            (
-                Reason::SecurityGroupsNotFound,
-                "securityGroupSelectorTerms",
-                selectors::security_groups(spec, network).len(),
-                listing(groups),
-            ),
-        ];
-        for (reason, field, _, existing) in selections.into_iter().filter(|(_, _, matches, _)| *matches == 0) {
+        for Unmatched { reason, field, existing, .. } in selectors::unmatched(spec, network) {
             unmatched = true;
             let cause = format!("{field} {} of class {name} matches nothing in the cluster's VPC", spec[field]);
             let fix = format!(
@@ -123,7 +107,7 @@ fn check_class(site: &Site, class: &Object, level: Level, found: &mut Findings) 
             Some((_, field, fix)) => format!("in spec.{field}, {fix}"),
             None => format!("correct what {} shows", command("kubectl describe ec2nodeclass {}", &[name])),
         };
-        let cause = format!("class {name} is not ready. Karpenter reports {reason}: {}", condition.message.as_str());
+        let cause = format!("class {name} is not ready. Karpenter reports {reason}: {}", condition.message);
         found
             .add(level, Reason::NodeClassNotReady, cause, fix)
             .unless(&[Reason::CannotPassNodeRole, Reason::PermissionsMissing]);
@@ -131,8 +115,7 @@ fn check_class(site: &Site, class: &Object, level: Level, found: &mut Findings) 
     site.network.known().map(drop)
 }
 
-pub fn security_groups(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let site = &seen.site;
+pub fn security_groups(site: &Site, found: &mut Findings) -> Result<()> {
     let tag = format!("kubernetes.io/cluster/{}", site.cluster.known()?.name);
     for class in site.classes_in_use()? {
         let mut groups = selectors::security_groups(class.spec(), site.network.known()?);
@@ -152,18 +135,15 @@ pub fn security_groups(seen: &Observation, found: &mut Findings) -> Result<()> {
     Ok(())
 }
 
-pub fn drift(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let (fleet, claims) = (seen.site.fleet.known()?, seen.site.claims.known()?);
+pub fn drift(site: &Site, found: &mut Findings) -> Result<()> {
+    let (fleet, claims) = (site.fleet.known()?, site.claims.known()?);
     // A budget with a schedule is a window that someone chose.
-    let holds = |budget: &Value| {
-        matches!(text(&budget["nodes"]), "0" | "0%")
-            && (budget["reasons"].is_null() || items(&budget["reasons"]).iter().any(|reason| reason == "Drifted"))
-    };
-    let is_free = |pool: &&Object| {
-        !items(&pool.spec()["disruption"]["budgets"]).iter().any(holds) && record_of(pool).running.is_none()
-    };
-    for pool in fleet.pools.iter().filter(is_free) {
-        let name = pool.name();
+    let holds = |budget: &Budget| budget.is_zero() && budget.covers(DRIFTED);
+    for pool in &fleet.pools {
+        let (name, spec) = (pool.name(), PoolSpec::of(pool.spec()));
+        if spec.disruption.budgets().iter().any(holds) || record_of(pool).running.is_some() {
+            continue;
+        }
         let hold = match pool.is_labelled() {
             true => "set its rollout to Manual".into(),
             false => format!("add {HOLD} to its spec.disruption.budgets"),
@@ -171,7 +151,7 @@ pub fn drift(seen: &Observation, found: &mut Findings) -> Result<()> {
         let drifts: Vec<&str> =
             claims.iter().filter(|claim| claim.pool == name).filter_map(|claim| claim.drift.as_deref()).collect();
         // Karpenter replaces nothing in a pool that is not ready.
-        if !drifts.is_empty() && pool.condition("Ready").status != "False" {
+        if !drifts.is_empty() && !pool.condition("Ready").is_false() {
             let reasons = listing(drifts.iter().collect::<BTreeSet<_>>());
             let cause = format!("Karpenter is replacing {} drifted node(s) of pool {name} ({reasons})", drifts.len());
             found.warning(
@@ -180,13 +160,10 @@ pub fn drift(seen: &Observation, found: &mut Findings) -> Result<()> {
                 format!("if that is not meant, {hold}, and undo the edit or the upgrade"),
             );
         }
-        let class = class_of(pool.spec()).and_then(|class| fleet.class(class));
-        let mut aliases = class
-            .into_iter()
-            .flat_map(|class| items(&class.spec()["amiSelectorTerms"]))
-            .map(|term| text(&term["alias"]));
-        if let Some(alias) = aliases.find(|alias| alias.ends_with("@latest")) {
-            let cause = format!("pool {name} follows {alias} with no hold, so each AMI release replaces all its nodes");
+        let class = spec.class().and_then(|class| fleet.class(class)).map(|class| ClassSpec::of(class.spec()));
+        if let Some((family, "latest")) = class.as_ref().and_then(ClassSpec::alias) {
+            let cause =
+                format!("pool {name} follows {family}@latest with no hold, so each AMI release replaces all its nodes");
             found.warning(Reason::UnpinnedAmi, cause, format!("pin the alias to a version, or {hold}"));
         }
     }

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::Observation;
-use super::controller::version_of;
+use super::access;
 use super::finding::{Findings, Known, Level, command, not_applicable};
 use super::reader::Reader;
 use super::site::Site;
@@ -15,9 +14,11 @@ use crate::desired::facts::{Cluster, name_in};
 use crate::desired::roles::{AUDIENCE, irsa_trust};
 use crate::desired::versions::{Since, Version};
 use crate::desired::workloads::ROLE_ANNOTATION;
+use crate::model::class::ClassSpec;
 use crate::model::fields::{items, text};
 use crate::model::kinds::SERVICE_ACCOUNT;
 use crate::model::permission::Request;
+use crate::model::policy::statements;
 use crate::model::{Problem, Reason, Result, listing};
 
 /// Karpenter uses these only for features that a class or a setting turns on.
@@ -77,7 +78,7 @@ pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
                 return Err(pod_identity.known().err().unwrap_or(not_applicable("Karpenter has no role of its own")));
             }
         };
-        if arn.starts_with("arn:") && !arn.starts_with(&site.cluster.known()?.role_arn("")) {
+        if arn.starts_with("arn:") && !site.cluster.known()?.has_role(arn) {
             let cause = format!("Karpenter's role {arn} is not in the cluster's account");
             return Err(Problem::stalled(
                 Reason::RoleElsewhere,
@@ -98,19 +99,18 @@ pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
     Seen { irsa, pod_identity, provider, role, policies, has_spot_role }
 }
 
-pub fn credentials(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let site = &seen.site;
+pub fn credentials(site: &Site, seen: &Seen, found: &mut Findings) -> Result<()> {
     if !site.is_karpenter_on_fargate()? {
         return Err(not_applicable("Karpenter is not on Fargate"));
     }
-    let ((namespace, name), irsa) = (account_of(site)?, seen.iam.irsa.known()?);
+    let ((namespace, name), irsa) = (account_of(site)?, seen.irsa.known()?);
     let restart = site.restart_karpenter()?;
     let use_irsa = |role: &str| {
         let annotate = "kubectl -n {} annotate serviceaccount {} eks.amazonaws.com/role-arn={}";
         let annotate = command(annotate, &[namespace, name, role]);
         format!("have the role trust the cluster's OIDC provider, run {annotate}, then {restart}")
     };
-    if let Ok(Some(role)) = &seen.iam.pod_identity {
+    if let Ok(Some(role)) = &seen.pod_identity {
         let then = if irsa.is_some() { format!("run {restart}") } else { use_irsa(role) };
         found.breaking(
             Reason::PodIdentityOnFargate,
@@ -128,17 +128,16 @@ pub fn credentials(seen: &Observation, found: &mut Findings) -> Result<()> {
         let cause = format!("service account {namespace}/{name} names no IAM role, and on Fargate only IRSA gives one");
         found.breaking(Reason::NoIamRole, cause, use_irsa("ROLE_ARN"));
     }
-    seen.iam.pod_identity.known().map(drop)
+    seen.pod_identity.known().map(drop)
 }
 
-pub fn trust(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let site = &seen.site;
-    let uses_pod_identity = matches!(seen.iam.pod_identity, Ok(Some(_))) && !site.is_karpenter_on_fargate()?;
-    let Some(arn) = seen.iam.irsa.known()?.as_ref().filter(|_| !uses_pod_identity) else {
+pub fn trust(site: &Site, seen: &Seen, found: &mut Findings) -> Result<()> {
+    let uses_pod_identity = matches!(seen.pod_identity, Ok(Some(_))) && !site.is_karpenter_on_fargate()?;
+    let Some(arn) = seen.irsa.known()?.as_ref().filter(|_| !uses_pod_identity) else {
         return Err(not_applicable("Karpenter does not use IRSA"));
     };
     let ((namespace, name), cluster) = (account_of(site)?, site.cluster.known()?);
-    let Some(role) = seen.iam.role.known()? else {
+    let Some(role) = seen.role.known()? else {
         let cause = format!("service account {namespace}/{name} names the role {arn}, which does not exist");
         found.breaking(Reason::ControllerRoleNotFound, cause, "create the role, or correct the ARN, path included");
         return Ok(());
@@ -156,7 +155,7 @@ pub fn trust(seen: &Observation, found: &mut Findings) -> Result<()> {
             format!("unless others use the role too, run {}", command(update, &[name_in(arn), &wanted])),
         );
     }
-    let fix = match seen.iam.provider.known()? {
+    let fix = match seen.provider.known()? {
         Some(provider) if provider.has_audience => return Ok(()),
         Some(_) => command(
             "aws iam add-client-id-to-open-id-connect-provider --open-id-connect-provider-arn {} --client-id {}",
@@ -180,11 +179,10 @@ fn trusts(policy: &Value, cluster: &Cluster, subject: &str) -> bool {
         .is_allowed_by([policy])
 }
 
-pub fn permissions(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let site = &seen.site;
-    let (policies, cluster, version) = (seen.iam.policies.known()?, site.cluster.known()?, version_of(site)?);
-    let role = seen.iam.role.known()?.as_ref().map_or("", |role| &role.arn);
-    let makes_profiles = site.fleet.known()?.classes.iter().any(|class| !class.spec()["role"].is_null());
+pub fn permissions(site: &Site, seen: &Seen, access: &access::Seen, found: &mut Findings) -> Result<()> {
+    let (policies, cluster, version) = (seen.policies.known()?, site.cluster.known()?, site.version()?);
+    let role = seen.role.known()?.as_ref().map_or("", |role| &role.arn);
+    let makes_profiles = site.fleet.known()?.classes.iter().any(|class| ClassSpec::of(class.spec()).role.is_some());
     let is_isolated = site.setting("ISOLATED_VPC")? == Some("true");
     let is_needed = |action: &&String| match action.as_str() {
         "iam:ListInstanceProfiles" => version.has(Since::ListsInstanceProfiles) && (makes_profiles || !is_isolated),
@@ -207,7 +205,7 @@ pub fn permissions(seen: &Observation, found: &mut Findings) -> Result<()> {
         return Ok(());
     }
     let service = cluster.ec2_principal();
-    for node_role in seen.access.nodes.known()?.iter().filter_map(|member| member.role.as_ref().ok()?.as_ref()) {
+    for node_role in access.nodes.known()?.iter().filter_map(|member| member.role.as_ref().ok()?.as_ref()) {
         if !policies.allow(&Request::to("iam:PassRole").on(&node_role.arn).with("iam:PassedToService", service)) {
             let cause = format!("{role} may not pass {} to {service}, so every launch is denied", node_role.arn);
             let fix =
@@ -221,13 +219,13 @@ pub fn permissions(seen: &Observation, found: &mut Findings) -> Result<()> {
 /// The actions that a stack would give this version, apart from those on the queue.
 fn actions_of(cluster: &Cluster, version: Version) -> BTreeSet<String> {
     let policy = controller_policy::policy(cluster, version, &[], &[]);
-    let actions = items(&policy["Statement"]).iter().flat_map(|statement| items(&statement["Action"]));
+    let actions = statements(&policy).iter().flat_map(|statement| items(&statement["Action"]));
     actions.map(|action| text(action).into()).collect()
 }
 
-pub fn spot_role(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let pool = seen.site.spot_pool()?.ok_or_else(|| not_applicable("no pool launches Spot instances"))?;
-    if !*seen.iam.has_spot_role.known()? {
+pub fn spot_role(site: &Site, seen: &Seen, found: &mut Findings) -> Result<()> {
+    let pool = site.spot_pool()?.ok_or_else(|| not_applicable("no pool launches Spot instances"))?;
+    if !*seen.has_spot_role.known()? {
         found.breaking(
             Reason::SpotRoleMissing,
             format!(

@@ -1,20 +1,18 @@
 //! The way of an interruption warning: rule, target, queue policy, queue, Karpenter's setting and its permission.
 
 use futures::future::try_join_all;
-use serde_json::Value;
 
-use super::Observation;
-use super::controller::version_of;
 use super::finding::{Findings, Known, Level, command, each, not_applicable};
+use super::iam;
 use super::reader::Reader;
 use super::site::Site;
+use super::stack_view::StackView;
 use crate::aws::{self, Aws, queue, rule};
 use crate::desired::controller_policy::QUEUE_ACTIONS;
 use crate::desired::facts::{Cluster, name_in};
-use crate::desired::interruption::{Queue, rules};
+use crate::desired::interruption::{Queue, events};
 use crate::desired::karpenter::QUEUE_VARIABLE;
 use crate::desired::names::Names;
-use crate::model::fields::{items, text};
 use crate::model::permission::Request;
 use crate::model::{Problem, Reason, Result, listing};
 
@@ -43,7 +41,9 @@ pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
         return Err(Problem::stalled(Reason::SettingHidden, cause, "set it on the container itself"));
     }
     let name = site.setting(QUEUE_VARIABLE)?;
-    if name.is_none() && site.stack.iter().flatten().any(|stack| stack.spec()["interruption"]["enabled"] == false) {
+    if name.is_none()
+        && site.stack.iter().flatten().any(|stack| StackView::of(stack).spec.interruption.enabled == Some(false))
+    {
         return Err(not_applicable("the stack turns interruption handling off"));
     }
     let cluster = site.cluster.known()?;
@@ -69,16 +69,16 @@ async fn wiring(aws: &Aws, cluster: &Cluster, name: Option<&str>) -> aws::Result
     Ok(Wiring::Queue { name: name.into(), arn, live, rules })
 }
 
-pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
+pub fn check(site: &Site, seen: &Seen, iam: &iam::Seen, found: &mut Findings) -> Result<()> {
     let harm = "so nodes are not drained before EC2 takes them away";
-    match seen.interruption.known()? {
+    match seen.known()? {
         Wiring::Off { unused: Some(name) } => {
             let cause = format!("queue {name} exists, but Karpenter has no {QUEUE_VARIABLE}, {harm}");
             let fix = format!("set settings.interruptionQueue to {name} in the Helm values; older keys are ignored");
             found.breaking(Reason::QueueNotConfigured, cause, fix);
         }
         Wiring::Off { unused: None } => {
-            if let Some(pool) = seen.site.spot_pool()? {
+            if let Some(pool) = site.spot_pool()? {
                 let cause = format!("pool {} launches Spot instances and Karpenter has no queue, {harm}", pool.name());
                 found.warning(
                     Reason::InterruptionsOff,
@@ -97,7 +97,7 @@ pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
         }
         Wiring::Queue { name, arn, live, rules } => {
             check_queue(name, arn, live, rules, found);
-            let results = [check_rules(seen, arn, rules, found), check_reader(seen, name, arn, found)];
+            let results = [check_rules(site, arn, rules, found), check_reader(iam, name, arn, found)];
             return each(results, |result| result);
         }
     }
@@ -128,27 +128,19 @@ fn check_queue(name: &str, arn: &str, live: &queue::Live, rules: &[rule::Live], 
             ),
         );
     }
-    if live.attributes.get("KmsMasterKeyId").is_some_and(|key| key.ends_with("alias/aws/sqs")) {
+    if live.kms_key().is_some_and(|key| key.ends_with("alias/aws/sqs")) {
         let set = "aws sqs set-queue-attributes --queue-url {} --attributes KmsMasterKeyId=,SqsManagedSseEnabled=true";
         let cause = format!("queue {name} is encrypted with alias/aws/sqs, which EventBridge may not use");
         found.breaking(Reason::QueueKeyRefusesEvents, cause, format!("run {}", command(set, &[&live.url])));
     }
 }
 
-fn check_rules(seen: &Observation, queue_arn: &str, live: &[rule::Live], found: &mut Findings) -> Result<()> {
-    let wanted = rules(seen.site.cluster.known()?, version_of(&seen.site)?, queue_arn);
-    let is_intact =
-        |rule: &rule::Live| rule.targets.iter().any(|to| to.arn() == queue_arn && !rule::rewrites_event(to));
+fn check_rules(site: &Site, queue_arn: &str, live: &[rule::Live], found: &mut Findings) -> Result<()> {
     let (mut unrouted, mut doubled) = (Vec::new(), Vec::new());
-    for pattern in wanted.iter().map(|rule| &rule.pattern) {
-        for event in items(&pattern["detail-type"]).iter().map(text) {
-            let selects = |rule: &&rule::Live| {
-                rule.pattern.is_object()
-                    && admits(&rule.pattern["source"], text(&pattern["source"][0]))
-                    && admits(&rule.pattern["detail-type"], event)
-            };
-            let routes: Vec<_> = live.iter().filter(selects).collect();
-            let working: Vec<_> = routes.iter().filter(|rule| rule.enabled && is_intact(rule)).collect();
+    for (source, types) in events(site.version()?) {
+        for event in types {
+            let routes: Vec<_> = live.iter().filter(|rule| rule.selects(source, event)).collect();
+            let working: Vec<_> = routes.iter().filter(|rule| rule.delivers_to(queue_arn)).collect();
             let level = Level::breaking_if(is_vital(event));
             match (&working[..], routes.first()) {
                 ([_], _) => {}
@@ -200,17 +192,8 @@ fn is_vital(event: &str) -> bool {
     !event.contains("Rebalance") && !event.contains("Capacity Reservation")
 }
 
-/// A matcher other than a literal or a prefix gets the benefit of the doubt.
-fn admits(matchers: &Value, value: &str) -> bool {
-    let matches = |matcher: &Value| match (matcher.as_str(), matcher["prefix"].as_str()) {
-        (Some(literal), _) => literal == value,
-        (_, prefix) => prefix.is_none_or(|prefix| value.starts_with(prefix)),
-    };
-    matchers.is_null() || items(matchers).iter().any(matches)
-}
-
-fn check_reader(seen: &Observation, name: &str, arn: &str, found: &mut Findings) -> Result<()> {
-    let policies = match &seen.iam.policies {
+fn check_reader(iam: &iam::Seen, name: &str, arn: &str, found: &mut Findings) -> Result<()> {
+    let policies = match &iam.policies {
         Err(problem) if problem.reason == Reason::NotApplicable => return Ok(()),
         policies => policies.known()?,
     };

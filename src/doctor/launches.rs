@@ -1,6 +1,5 @@
 //! Instances that never become nodes, and what a removed Karpenter or class leaves behind.
 
-use super::Observation;
 use super::finding::{Findings, Known, command};
 use super::reader::Reader;
 use super::site::{Site, fails_to_register, is_overdue};
@@ -54,8 +53,7 @@ pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
     Seen { ended, running, profiles }
 }
 
-pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let site = &seen.site;
+pub fn check(site: &Site, seen: &Seen, found: &mut Findings) -> Result<()> {
     let (fleet, claims) = (site.fleet.known()?, site.claims.known()?);
     for pool in &fleet.pools {
         let name = pool.name();
@@ -73,7 +71,7 @@ pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
             .warning(Reason::NodesNotJoining, format!("nodes of pool {name} do not join: {cause}"), fix)
             .unless(&CAUSES_OF_NO_NODES);
     }
-    let ended = seen.launches.ended.known()?;
+    let ended = seen.ended.known()?;
     for pool in &fleet.pools {
         // EC2 lists an instance for an hour after its end, and a later node shows that the fault is over.
         let joined = claims.iter().filter(|claim| claim.pool == pool.name() && claim.node.is_some());
@@ -96,8 +94,8 @@ fn died_at_launch(instance: &Instance) -> bool {
     instance.state_code.contains("KMS") || instance.state_code == "Client.InternalError"
 }
 
-pub fn leftovers(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let running = seen.launches.running.known();
+pub fn leftovers(site: &Site, seen: &Seen, found: &mut Findings) -> Result<()> {
+    let running = seen.running.known();
     if let Ok(running @ [_, ..]) = running.as_ref().map(|running| running.as_slice()) {
         found.warning(
             Reason::InstancesLeftBehind,
@@ -105,8 +103,8 @@ pub fn leftovers(seen: &Observation, found: &mut Findings) -> Result<()> {
             "drain and terminate them, or install Karpenter again. It terminates, with no drain, each one that has no NodeClaim",
         );
     }
-    let classes = &seen.site.fleet.known()?.classes;
-    let mut orphans = seen.launches.profiles.known()?.clone();
+    let classes = &site.fleet.known()?.classes;
+    let mut orphans = seen.profiles.known()?.clone();
     orphans.retain(|(_, path)| !classes.iter().any(|class| path.contains(class.uid())));
     if let Some((first, _)) = orphans.first() {
         found.warning(

@@ -1,14 +1,12 @@
 //! What Karpenter needs when its Fargate subnets have no way out.
 
-use super::Observation;
 use super::finding::{Findings, Known, Level, not_applicable};
 use super::reader::Reader;
 use super::site::Site;
 use crate::aws::network;
 use crate::desired::facts::Reach;
 use crate::desired::karpenter::{QUEUE_VARIABLE, running};
-use crate::desired::profiles::PROFILE_LABEL;
-use crate::model::fields::text;
+use crate::model::class::ClassSpec;
 use crate::model::{Reason, Result, listing};
 
 const SERVICES: [&str; 7] = ["ec2", "ecr.api", "ecr.dkr", "eks", "s3", "ssm", "sts"];
@@ -26,21 +24,16 @@ pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
 fn isolated_profile(site: &Site) -> Result<&str> {
     let (pods, network) = (site.karpenter_pods.known()?, site.network.known()?);
     let has_proxy = site.setting("HTTPS_PROXY")?.or(site.setting("https_proxy")?).is_some();
-    let is_isolated =
-        |id: &String| network.subnets.iter().any(|subnet| subnet.id == *id && subnet.reach == Reach::Isolated);
-    let mut hosting = site
-        .profiles
-        .known()?
-        .iter()
-        .filter(|live| pods.iter().any(|pod| pod.label(PROFILE_LABEL) == Some(live.name())));
+    let is_isolated = |id: &String| network.reach(id) == Some(Reach::Isolated);
+    let mut hosting =
+        site.profiles.known()?.iter().filter(|live| pods.iter().any(|pod| pod.profile.as_deref() == Some(live.name())));
     let isolated = hosting.find(|live| !has_proxy && live.profile.subnets.iter().any(is_isolated));
     isolated
         .map(|live| live.name())
         .ok_or_else(|| not_applicable("Karpenter is in no Fargate subnet that lacks a way out"))
 }
 
-pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let site = &seen.site;
+pub fn check(site: &Site, seen: &Seen, found: &mut Findings) -> Result<()> {
     let (profile, karpenter) = (isolated_profile(site)?, site.karpenter()?);
     let place = format!("Karpenter's profile {profile} has a subnet with no default route");
     // The endpoints may be in another VPC, so only a Karpenter that is down shows that they are lacking.
@@ -49,7 +42,7 @@ pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
         true => ("spec.karpenter.image", "spec.karpenter.isolatedVPC"),
         false => ("controller.image.repository", "settings.isolatedVPC"),
     };
-    if text(&running::controller(karpenter)["image"]).starts_with("public.ecr.aws/") {
+    if running::container(karpenter).image.starts_with("public.ecr.aws/") {
         let cause = format!("{place}, and its image is on public.ecr.aws, which has no VPC endpoint");
         found.add(level, Reason::ImageUnreachable, cause, format!("copy the image to private ECR and set {image}"));
     }
@@ -57,7 +50,7 @@ pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
         let cause = format!("{place}, so its calls for prices and to IAM keep failing");
         found.warning(Reason::IsolatedVpcNotSet, cause, format!("set {isolated} to true"));
     }
-    let present = seen.endpoints.known()?;
+    let present = seen.known()?;
     let lacks =
         |service: &&str| !present.iter().any(|name| name.trim_end_matches(".cn").ends_with(&format!(".{service}")));
     let needed = SERVICES.into_iter().chain(site.setting(QUEUE_VARIABLE)?.map(|_| "sqs"));
@@ -68,7 +61,7 @@ pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
         found.add(level, Reason::VpcEndpointsMissing, cause, fix);
     }
     let with_role: Vec<_> =
-        site.classes_in_use()?.into_iter().filter(|class| !class.spec()["role"].is_null()).collect();
+        site.classes_in_use()?.into_iter().filter(|class| ClassSpec::of(class.spec()).role.is_some()).collect();
     if !with_role.is_empty() && lacks(&"iam") {
         let classes = listing(with_role.iter().map(|class| class.name()));
         let cause =

@@ -1,24 +1,26 @@
 //! What many checks need: the cluster, its Karpenter, its DNS, its pools and its profiles.
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::Value;
 
 use super::finding::{Known, command, not_applicable};
+use super::karpenter_pod::KarpenterPod;
+pub use super::karpenter_pod::is_crashing;
 use super::reader::Reader;
+use super::stack_view::StackView;
 use crate::aws::firewall::Firewall;
 use crate::aws::{self, fargate_profile};
 use crate::cluster::fleet::Fleet;
-use crate::cluster::pods::{self, FARGATE_SCHEDULER, Pod};
+use crate::cluster::pods::{self, Pod};
 use crate::cluster::stacks::in_charge;
 use crate::cluster::{Query, authority, claims, karpenter, stacks};
 use crate::desired::facts::{Cluster, Network};
 use crate::desired::karpenter::running;
-use crate::desired::pools::class_of;
 use crate::desired::profiles::{COMPUTE_TYPE, Selector};
-use crate::model::fields::{items, text};
+use crate::desired::versions::Version;
+use crate::model::deployment::DeploymentSpec;
 use crate::model::kinds::{NODE, POD};
 use crate::model::pool::{POOL_LABEL, PoolSpec};
-use crate::model::requirements::Requirement;
+use crate::model::requirements::{Requirement, ZONE};
 use crate::model::{Claim, Object, Problem, Reason, Result};
 
 pub struct Site {
@@ -32,7 +34,7 @@ pub struct Site {
     pub profiles: Result<Vec<fargate_profile::Live>>,
     /// Karpenter's Deployments, the one that serves first.
     pub deployments: Result<Vec<Object>>,
-    pub karpenter_pods: Result<Vec<Object>>,
+    pub karpenter_pods: Result<Vec<KarpenterPod>>,
     pub dns_pods: Result<Vec<Pod>>,
     pub fleet: Result<Fleet>,
     pub claims: Result<Vec<Claim>>,
@@ -63,10 +65,12 @@ impl Site {
             other_nodes(reader),
         );
         if let Ok(all) = &mut deployments {
-            all.sort_by_key(|live| (live.spec()["replicas"] == 0, !live.is_available(), live.created()));
+            all.sort_by_key(|live| {
+                (DeploymentSpec::of(live).is_scaled_to_zero(), !live.is_available(), live.created())
+            });
         }
         let karpenter = first(&deployments);
-        let of_stack = stack.iter().flatten().find_map(|stack| stack.spec()["clusterName"].as_str());
+        let of_stack = stack.iter().flatten().find_map(|stack| StackView::of(stack).spec.cluster_name);
         let of_karpenter = karpenter.iter().find_map(|live| running::setting(live, "CLUSTER_NAME"));
         let name = cluster_name.or(of_stack).or(of_karpenter).map(String::from).or_else(name_in_kubeconfig);
 
@@ -109,8 +113,15 @@ impl Site {
         first(&self.deployments)
     }
 
+    pub fn version(&self) -> Result<Version> {
+        running::version_of(self.karpenter()?).ok_or_else(|| {
+            let fix = "give its Deployment the label app.kubernetes.io/version";
+            Problem::stalled(Reason::UnknownVersion, "Karpenter's image does not name its version", fix)
+        })
+    }
+
     pub fn is_karpenter_on_fargate(&self) -> Result<bool> {
-        Ok(self.karpenter_pods.known()?.iter().any(is_on_fargate))
+        Ok(self.karpenter_pods.known()?.iter().any(|pod| pod.on_fargate))
     }
 
     /// The literal value of one of Karpenter's settings, unless it is empty.
@@ -120,17 +131,14 @@ impl Site {
 
     /// Whether a setting may come from a ConfigMap or a Secret, which kfs does not read.
     pub fn is_setting_hidden(&self, name: &str) -> Result<bool> {
-        let container = running::controller(self.karpenter()?);
-        Ok(match items(&container["env"]).iter().find(|variable| variable["name"] == name) {
-            Some(variable) => !variable["valueFrom"].is_null(),
-            None => !items(&container["envFrom"]).is_empty(),
-        })
+        Ok(running::container(self.karpenter()?).hides(name))
     }
 
     /// The classes from which some pool launches.
     pub fn classes_in_use(&self) -> Result<Vec<&Object>> {
         let Fleet { pools, classes, .. } = self.fleet.known()?;
-        let is_used = |class: &&Object| pools.iter().any(|pool| class_of(pool.spec()) == Some(class.name()));
+        let pools: Vec<_> = pools.iter().map(|pool| PoolSpec::of(pool.spec())).collect();
+        let is_used = |class: &&Object| pools.iter().any(|pool| pool.class() == Some(class.name()));
         Ok(classes.iter().filter(is_used).collect())
     }
 
@@ -160,21 +168,6 @@ fn first(deployments: &Result<Vec<Object>>) -> Result<&Object> {
     deployments.known()?.first().ok_or_else(|| not_applicable("no Karpenter is installed"))
 }
 
-pub fn is_on_fargate(pod: &Object) -> bool {
-    pod.spec()["schedulerName"] == FARGATE_SCHEDULER
-}
-
-pub fn container_statuses(pod: &Object) -> &[Value] {
-    items(&pod["status"]["containerStatuses"])
-}
-
-pub fn is_crashing(pod: &Object) -> bool {
-    container_statuses(pod).iter().any(|container| {
-        container["state"]["waiting"]["reason"] == "CrashLoopBackOff"
-            || (container["ready"] != true && container["restartCount"].as_i64() > Some(0))
-    })
-}
-
 /// A node joins within two minutes or so, and Karpenter gives up on it after fifteen.
 pub fn is_overdue(claim: &Claim, now: Timestamp) -> bool {
     claim.node.is_none() && !claim.deleting && now.duration_since(claim.created) > SignedDuration::from_mins(5)
@@ -184,12 +177,11 @@ pub fn fails_to_register(pool: &Object) -> bool {
     pool.condition("NodeRegistrationHealthy").is_false()
 }
 
-pub async fn pods_of(reader: &Reader<'_>, deployment: Result<&Object>) -> Result<Vec<Object>> {
+pub async fn pods_of(reader: &Reader<'_>, deployment: Result<&Object>) -> Result<Vec<KarpenterPod>> {
     let deployment = deployment?;
     let query =
         Query::all(POD).within(deployment.namespace()).matching(&deployment.strings("/spec/selector/matchLabels"));
-    let is_live = |pod: &Object| !pod.is_deleting() && !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed");
-    reader.kubernetes(reader.kube.collect(query, |pod| Some(pod).filter(is_live))).await
+    reader.kubernetes(reader.kube.collect(query, |pod| KarpenterPod::of(&pod))).await
 }
 
 pub async fn dns_pods(reader: &Reader<'_>) -> Result<Vec<Pod>> {
@@ -203,7 +195,7 @@ pub async fn other_nodes(reader: &Reader<'_>) -> Result<Vec<Node>> {
         Some(Node {
             name: node.name().into(),
             on_fargate: node.label(COMPUTE_TYPE) == Some("fargate"),
-            zone: node.label("topology.kubernetes.io/zone").map(Into::into),
+            zone: node.label(ZONE).map(Into::into),
             minor: node.kubelet_minor(),
         })
     };

@@ -1,13 +1,14 @@
 //! The stack, where there is one: its status, its guard, and GitOps tools that would prune what it manages.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
-use super::Observation;
 use super::finding::{Findings, Known, command, not_applicable};
 use super::reader::Reader;
 use super::site::Site;
+use super::stack_view::StackView;
 use crate::desired::guard;
-use crate::model::fields::{items, text};
+use crate::model::kinds::{NODE_CLASS, NODE_POOL};
+use crate::model::metadata::Metadata;
 use crate::model::{Object, Problem, Reason, Result, listing};
 
 const OPERATOR_LOG: &str = "`kubectl -n kfs-system logs deployment/kfs`";
@@ -34,13 +35,13 @@ fn stack_of(site: &Site) -> Result<&Object> {
     site.stack.known()?.as_ref().ok_or_else(|| not_applicable("there is no stack"))
 }
 
-pub fn status(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let stack = stack_of(&seen.site)?;
+pub fn status(site: &Site, found: &mut Findings) -> Result<()> {
+    let stack = stack_of(site)?;
     let stalled = stack.condition("Stalled");
-    if stack["status"]["observedGeneration"] != stack.generation() {
-        let edits = items(&stack["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"].is_null());
-        let edited = edits.filter_map(|entry| text(&entry["time"]).parse::<Timestamp>().ok()).max();
-        if seen.site.now.duration_since(edited.unwrap_or(stack.created())) > SignedDuration::from_mins(3) {
+    if StackView::of(stack).status.observed_generation != Some(stack.generation()) {
+        if site.now.duration_since(Metadata::of(stack).edited().unwrap_or(stack.created()))
+            > SignedDuration::from_mins(3)
+        {
             let cause = format!("no operator has acted on the last edit of stack {}", stack.name());
             found.warning(
                 Reason::StackNotObserved,
@@ -53,13 +54,13 @@ pub fn status(seen: &Observation, found: &mut Findings) -> Result<()> {
         let cause = format!("stack {} is stalled: {cause}", stack.name());
         found
             .breaking(Reason::StackStalled, cause, fix.unwrap_or("see `kfs status`"))
-            .unless(stalled.reason.as_str().parse().ok().as_slice());
+            .unless(stalled.reason.parse().ok().as_slice());
     }
     Ok(())
 }
 
-pub fn guard(seen: &Observation, found: &mut Findings) -> Result<()> {
-    let (stack, missing) = (stack_of(&seen.site)?, seen.guard.known()?);
+pub fn guard(site: &Site, seen: &Seen, found: &mut Findings) -> Result<()> {
+    let (stack, missing) = (stack_of(site)?, seen.known()?);
     if !missing.is_empty() && stack.has_finalizer() && !stack.is_deleting() {
         found.warning(
             Reason::GuardMissing,
@@ -70,14 +71,15 @@ pub fn guard(seen: &Observation, found: &mut Findings) -> Result<()> {
     Ok(())
 }
 
-pub fn gitops(seen: &Observation, found: &mut Findings) -> Result<()> {
-    stack_of(&seen.site)?;
-    let fleet = seen.site.fleet.known()?;
-    for live in fleet.pools.iter().chain(&fleet.classes).filter(|live| live.is_labelled()) {
+pub fn gitops(site: &Site, found: &mut Findings) -> Result<()> {
+    stack_of(site)?;
+    let fleet = site.fleet.known()?;
+    let pools = fleet.pools.iter().map(|live| (NODE_POOL.name, live));
+    let classes = fleet.classes.iter().map(|live| (NODE_CLASS.name, live));
+    for (kind, live) in pools.chain(classes).filter(|(_, live)| live.is_labelled()) {
         let Some(mark) = TRACKING.iter().find(|mark| live.label(mark).or(live.annotation(mark)).is_some()) else {
             continue;
         };
-        let kind = text(&live["kind"]);
         let verb = if live.label(mark).is_some() { "label" } else { "annotate" };
         found.warning(
             Reason::TrackedByGitOps,

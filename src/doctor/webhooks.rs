@@ -1,14 +1,15 @@
 //! Admission webhooks that refuse what a new node needs while their own pods wait for a node.
 
-use serde_json::Value;
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
+use k8s_openapi::api::discovery::v1::Endpoint;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use serde::Deserialize;
 
-use super::Observation;
 use super::finding::{Findings, Known};
 use super::reader::Reader;
 use crate::cluster::Query;
-use crate::model::fields::{items, text};
 use crate::model::kinds::{ENDPOINT_SLICE, Kind, LEASE, MUTATING_WEBHOOKS, NODE, NODE_CLAIM, POD, VALIDATING_WEBHOOKS};
-use crate::model::{Object, Reason, Result, listing};
+use crate::model::{Reason, Result, listing};
 
 pub struct Webhook {
     /// Kind and name of its configuration.
@@ -19,21 +20,35 @@ pub struct Webhook {
     refuses: Vec<&'static str>,
 }
 
+/// Of either kind: a mutating webhook has every field of a validating one.
+#[derive(Deserialize)]
+struct Configuration {
+    metadata: ObjectMeta,
+    webhooks: Option<Vec<ValidatingWebhook>>,
+}
+
+#[derive(Deserialize)]
+struct Slice {
+    endpoints: Option<Vec<Endpoint>>,
+}
+
 /// Those that fail closed on something vital, and have no ready endpoint.
 pub type Seen = Result<Vec<Webhook>>;
 
 pub async fn observe(reader: &Reader<'_>) -> Seen {
     let mut dead = Vec::new();
     for kind in [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS] {
-        let in_the_way = |live: Object| {
-            Some(items(&live["webhooks"]).iter().filter_map(|hook| webhook(kind, &live, hook)).collect::<Vec<_>>())
+        let in_the_way = |live: Configuration| {
+            let name = format!("{} {}", kind.name, live.metadata.name.unwrap_or_default());
+            Some(live.webhooks.iter().flatten().filter_map(|hook| webhook(&name, hook)).collect::<Vec<_>>())
         };
         for hook in reader.kubernetes(reader.kube.collect(Query::all(kind), in_the_way)).await?.into_iter().flatten() {
             let slices = Query::all(ENDPOINT_SLICE)
                 .within(&hook.namespace)
                 .labels(&format!("kubernetes.io/service-name={}", hook.service));
-            let is_ready = |slice: Object| {
-                items(&slice["endpoints"]).iter().any(|to| to["conditions"]["ready"] != false).then_some(())
+            let is_ready = |slice: Slice| {
+                let mut states = slice.endpoints.into_iter().flatten().map(|to| to.conditions?.ready);
+                states.any(|ready| ready != Some(false)).then_some(())
             };
             if reader.kubernetes(reader.kube.collect(slices, is_ready)).await?.is_empty() {
                 dead.push(hook);
@@ -43,35 +58,38 @@ pub async fn observe(reader: &Reader<'_>) -> Seen {
     Ok(dead)
 }
 
-fn webhook(kind: Kind, configuration: &Object, hook: &Value) -> Option<Webhook> {
-    let service = hook["clientConfig"].get("service").filter(|_| hook["failurePolicy"] != "Ignore")?;
-    let is_narrowed = |field: &str| hook[field].as_object().is_some_and(|selector| !selector.is_empty());
-    let has = |list: &Value, wanted: &[&str]| {
-        items(list).iter().any(|item| matches!(text(item), "*" | "*/*") || wanted.contains(&text(item)))
+fn webhook(configuration: &str, hook: &ValidatingWebhook) -> Option<Webhook> {
+    let service = hook.client_config.service.as_ref().filter(|_| hook.failure_policy.as_deref() != Some("Ignore"))?;
+    let is_narrowed = hook
+        .namespace_selector
+        .iter()
+        .chain(&hook.object_selector)
+        .any(|selector| *selector != LabelSelector::default());
+    let has = |list: &Option<Vec<String>>, wanted: &[&str]| {
+        list.iter().flatten().any(|item| matches!(item.as_str(), "*" | "*/*") || wanted.contains(&item.as_str()))
     };
     let covers = |vital: &Kind| {
         // A webhook that spares some pods or leases most likely spares the system's.
-        let spares =
-            matches!(*vital, POD | LEASE) && (is_narrowed("namespaceSelector") || is_narrowed("objectSelector"));
+        let spares = matches!(*vital, POD | LEASE) && is_narrowed;
         !spares
-            && items(&hook["rules"]).iter().any(|rule| {
-                has(&rule["apiGroups"], &[vital.group()])
-                    && has(&rule["resources"], &[vital.plural])
-                    && has(&rule["operations"], &["CREATE", "UPDATE"])
+            && hook.rules.iter().flatten().any(|rule| {
+                has(&rule.api_groups, &[vital.group()])
+                    && has(&rule.resources, &[vital.plural])
+                    && has(&rule.operations, &["CREATE", "UPDATE"])
             })
     };
     let refuses: Vec<_> = [NODE, NODE_CLAIM, POD, LEASE].into_iter().filter(covers).map(|vital| vital.plural).collect();
     (!refuses.is_empty()).then(|| Webhook {
-        configuration: format!("{} {}", kind.name, configuration.name()),
-        name: text(&hook["name"]).into(),
-        namespace: text(&service["namespace"]).into(),
-        service: text(&service["name"]).into(),
+        configuration: configuration.into(),
+        name: hook.name.clone(),
+        namespace: service.namespace.clone(),
+        service: service.name.clone(),
         refuses,
     })
 }
 
-pub fn check(seen: &Observation, found: &mut Findings) -> Result<()> {
-    for Webhook { configuration, name, namespace, service, refuses } in seen.webhooks.known()? {
+pub fn check(seen: &Seen, found: &mut Findings) -> Result<()> {
+    for Webhook { configuration, name, namespace, service, refuses } in seen.known()? {
         found.breaking(
             Reason::WebhookBlocksNodes,
             format!(

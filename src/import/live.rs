@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-
 use crate::api::{Placement, marks};
 use crate::aws::{self, Aws, instance_profile, network, role};
 use crate::cluster::fleet::Fleet;
@@ -12,12 +10,12 @@ use crate::desired::facts::{Cluster, name_in};
 use crate::desired::import::{self, Controller, Import};
 use crate::desired::karpenter::running;
 use crate::desired::names::Names;
-use crate::desired::pools::class_of;
 use crate::desired::profiles::Selector;
+use crate::desired::selectors;
 use crate::desired::workloads::ROLE_ANNOTATION;
-use crate::desired::{classes, selectors};
-use crate::model::fields::text;
+use crate::model::class::ClassSpec;
 use crate::model::kinds::{CRD, DAEMON_SET, NODE_POOL, SERVICE_ACCOUNT};
+use crate::model::pool::PoolSpec;
 use crate::model::{Object, Problem, Reason, Result, listing};
 use crate::reconcile::Env;
 
@@ -25,7 +23,7 @@ use crate::reconcile::Env;
 pub async fn run(env: &Env, cluster: Option<&str>) -> Result<Import> {
     let (kube, pool_crd) = (&env.kube, CRD.named(&NODE_POOL.crd_name()));
     let (deployment, fleet, pool_crd) = futures::try_join!(find(kube), Fleet::read(kube), kube.get(&pool_crd))?;
-    let controller = Controller { deployment: &deployment, container: running::controller(&deployment) };
+    let controller = Controller::of(&deployment);
     import::check_takeover(controller)?;
     let version = running::version_of(&deployment).ok_or_else(|| {
         let fix = "label its Deployment with app.kubernetes.io/version";
@@ -95,11 +93,12 @@ fn add_fleet(import: &mut Import, fleet: &Fleet) {
     let usable = |class: &&Object| !class.is_deleting();
     fleet.classes.iter().filter(usable).for_each(|class| import.add_class(class));
     for pool in &fleet.pools {
-        let class = class_of(pool.spec()).and_then(|class| fleet.class(class)).filter(usable);
+        let spec = PoolSpec::of(pool.spec());
+        let class = spec.class().and_then(|class| fleet.class(class)).filter(usable);
         match class {
             _ if pool.is_deleting() => import.leave_pool(pool.name(), "it is being deleted"),
             None => import.leave_pool(pool.name(), "its class is missing or being deleted"),
-            Some(_) if pool.spec()["template"]["metadata"]["annotations"].get(marks::RETIRING).is_some() => {
+            Some(_) if spec.template.metadata.annotations.contains_key(marks::RETIRING) => {
                 import.notes.push(format!("Pool {} is left out, as an earlier stack was retiring it.", pool.name()));
             }
             Some(_) => import.add_pool(pool),
@@ -129,10 +128,10 @@ async fn set_controller_role(kube: &Kube, cluster: &Cluster, deployment: &Object
 async fn set_node_role(aws: &Aws, cluster: &Cluster, import: &mut Import) -> Result<BTreeSet<String>> {
     let mut linux_classes = BTreeMap::<String, usize>::new();
     for class in import.spec.classes() {
-        let spec = Value::from(class.spec);
-        let name = match spec["role"].as_str() {
-            Some(name) => Some(name.to_owned()),
-            None => instance_profile::role_name(aws, text(&spec["instanceProfile"])).await?,
+        let spec = ClassSpec::of(&class.spec.into());
+        let name = match &spec.role {
+            Some(name) => Some(name.clone()),
+            None => instance_profile::role_name(aws, spec.instance_profile.as_deref().unwrap_or_default()).await?,
         };
         // The ARN also has the role's path.
         let arn = match name {
@@ -140,7 +139,7 @@ async fn set_node_role(aws: &Aws, cluster: &Cluster, import: &mut Import) -> Res
             None => None,
         };
         match arn {
-            Some(arn) => *linux_classes.entry(arn).or_default() += usize::from(!classes::is_windows(&spec)),
+            Some(arn) => *linux_classes.entry(arn).or_default() += usize::from(!spec.is_windows()),
             None => import.notes.push(format!("The role of class {} does not exist. Correct it first.", class.name)),
         }
     }

@@ -44,15 +44,33 @@ pub struct ClassSpec {
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default)]
 pub struct Term {
+    #[serde(deserialize_with = "or_absent")]
     pub id: Option<String>,
+    #[serde(deserialize_with = "or_absent")]
     pub name: Option<String>,
+    #[serde(deserialize_with = "or_absent")]
     pub alias: Option<String>,
+    #[serde(deserialize_with = "or_absent")]
     pub tags: Option<StringMap>,
 }
 
 impl ClassSpec {
     pub fn of(spec: &Value) -> Self {
         Self::deserialize(spec).unwrap_or_default()
+    }
+
+    /// The operating system family in lower case: the field, or else the one that the alias implies.
+    pub fn family(&self) -> String {
+        self.ami_family.as_deref().or(self.alias_family()).unwrap_or_default().to_lowercase()
+    }
+
+    pub fn is_windows(&self) -> bool {
+        self.family().starts_with("windows")
+    }
+
+    /// The family that its AMI alias names, even if the alias lacks a version.
+    pub fn alias_family(&self) -> Option<&str> {
+        self.ami_selector_terms.iter().find_map(|term| term.alias.as_deref()?.split('@').next())
     }
 
     /// The family and the version of its AMI alias, if it has one.

@@ -1,5 +1,6 @@
 //! Fetches Karpenter's chart from an OCI registry.
 
+use std::collections::BTreeMap;
 use std::io::{Cursor, Read};
 use std::net::IpAddr;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use oci_client::client::{ClientConfig, ClientProtocol};
 use oci_client::errors::OciDistributionError;
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference};
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::desired::crds::ESSENTIAL;
@@ -17,6 +19,7 @@ use crate::desired::karpenter::{MOST_UNPACKED, Release};
 use crate::desired::versions::Version;
 use crate::model::fields::text;
 use crate::model::kinds::{NODE_CLASS, NODE_POOL};
+use crate::model::metadata::Metadata;
 use crate::model::{Object, Problem, Reason, Result};
 
 const FIELD: &str = "spec.karpenter.chart";
@@ -34,18 +37,32 @@ pub fn registry_of(source: &str) -> &str {
     source.trim_start_matches("oci://").split('/').next().unwrap_or_default()
 }
 
+#[derive(Deserialize)]
+struct DockerConfig {
+    auths: BTreeMap<String, Value>,
+}
+
+#[derive(Deserialize)]
+struct DockerLogin {
+    /// `user:password`, in Base64.
+    auth: Option<String>,
+    username: Option<String>,
+    password: Option<String>,
+}
+
 /// The login for a registry in a `kubernetes.io/dockerconfigjson` Secret.
 pub fn login_in(secret: &Object, registry: &str) -> Option<Login> {
-    let decode = |encoded: &Value| String::from_utf8(BASE64_STANDARD.decode(text(encoded)).ok()?).ok();
-    let config: Value = serde_json::from_str(&decode(&secret["data"][".dockerconfigjson"])?).ok()?;
+    let decode = |encoded: &str| String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok();
+    let config: DockerConfig =
+        serde_json::from_str(&decode(secret.strings("/data").get(".dockerconfigjson")?)?).ok()?;
     let host = |server: &str| server.rsplit("//").next().and_then(|rest| rest.split('/').next()) == Some(registry);
-    let (_, entry) = config["auths"].as_object()?.iter().find(|(server, _)| host(server))?;
-    let pair = decode(&entry["auth"]).filter(|pair| !pair.is_empty());
-    let (user, password) = match &pair {
-        Some(pair) => pair.split_once(':')?,
-        None => (entry["username"].as_str()?, entry["password"].as_str()?),
-    };
-    Some(Login { user: user.into(), password: password.into() })
+    let entry = DockerLogin::deserialize(config.auths.iter().find(|(server, _)| host(server))?.1).ok()?;
+    match entry.auth.as_deref().and_then(decode).filter(|pair| !pair.is_empty()) {
+        Some(pair) => {
+            pair.split_once(':').map(|(user, password)| Login { user: user.into(), password: password.into() })
+        }
+        None => Some(Login { user: entry.username?, password: entry.password? }),
+    }
 }
 
 pub async fn fetch(source: &str, version: Version, login: Option<Login>) -> Result<Release> {
@@ -130,7 +147,7 @@ fn unpack(archive: &[u8], source: &str, version: Version) -> Result<Release, Box
     let groups = [NODE_POOL.group(), NODE_CLASS.group(), "autoscaling.x-k8s.io"];
     crds.retain(|crd| crd["kind"] == "CustomResourceDefinition" && groups.contains(&text(&crd["spec"]["group"])));
     for kind in ESSENTIAL {
-        if !crds.iter().any(|crd| crd["metadata"]["name"] == kind.crd_name()) {
+        if !crds.iter().any(|crd| Metadata::of(crd).name == kind.crd_name()) {
             return Err(format!("it has no CRD for {}", kind.name).into());
         }
     }

@@ -5,17 +5,17 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::api::StackSpec;
-use crate::model::fields::{items, text};
+use crate::model::metadata::Metadata;
 use crate::model::words::quoted;
 
 /// How each tool that has marked one of these objects is made to let go.
 pub fn letting_go<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
     let mut steps = BTreeSet::new();
     for object in objects {
-        let metadata = &object["metadata"];
-        let mark = |key: &str| metadata["annotations"][key].as_str().or(metadata["labels"][key].as_str());
+        let metadata = Metadata::of(object);
+        let mark = |key: &str| metadata.annotation(key).or(metadata.label(key));
         let pair = |name: &str, namespace: &str| Some((quoted(mark(name)?), quoted(mark(namespace)?)));
-        let by_argo = items(&metadata["managedFields"]).iter().any(|entry| text(&entry["manager"]).contains("argocd"));
+        let by_argo = metadata.managed_fields.iter().any(|entry| entry.manager.contains("argocd"));
         let tracked = mark("argocd.argoproj.io/tracking-id").and_then(|id| id.split(':').next());
         let labelled = mark("argocd.argoproj.io/instance").or(mark("app.kubernetes.io/instance").filter(|_| by_argo));
         // Argo CD writes an application of another namespace as namespace_name.

@@ -5,5 +5,7 @@ mod settings;
 mod stack;
 
 pub use handover::{bootstrap_command, letting_go};
-pub use settings::{CHART_DEFAULTS, Controller, check_takeover};
+pub use settings::{CHART_DEFAULTS, check_takeover};
 pub use stack::Import;
+
+pub use super::karpenter::running::Controller;

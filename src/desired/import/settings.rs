@@ -1,14 +1,15 @@
 //! Reads `spec.karpenter` and the queue from a running Karpenter's Deployment.
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use serde_json::Value;
 
-use super::stack::{Import, own_marks};
-use crate::api::{Karpenter, Resources, StringMap};
+use super::stack::{Import, is_foreign};
+use crate::api::{Karpenter, Resources};
+use crate::desired::karpenter::running::Controller;
 use crate::desired::karpenter::{self, CA_BUNDLE_VARIABLE, LEASE_NAME, QUEUE_VARIABLE};
 use crate::desired::profiles::COMPUTE_TYPE;
 use crate::desired::versions::{NEWEST, OLDEST, Version};
-use crate::model::fields::{items, text};
+use crate::model::deployment::{Container, DeploymentSpec, Variable};
+use crate::model::metadata::Metadata;
 use crate::model::quantity::quantity;
 use crate::model::{Problem, Reason, Result, listing};
 
@@ -35,47 +36,10 @@ const UNUSED: [&str; 2] = ["KARPENTER_SERVICE", "KUBERNETES_MIN_VERSION"];
 const CREDENTIALS: [&str; 5] =
     ["AWS_ACCESS_KEY_ID", "AWS_ROLE_ARN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_WEB_IDENTITY_TOKEN_FILE"];
 
-/// A Karpenter Deployment, and the container in it that is the controller.
-#[derive(Clone, Copy)]
-pub struct Controller<'a> {
-    pub deployment: &'a Value,
-    pub container: &'a Value,
-}
-
-impl Controller<'_> {
-    /// The settings as the process sees them, by variable name. A flag wins over its variable.
-    pub fn settings(self) -> StringMap {
-        let mut settings = StringMap::new();
-        for variable in items(&self.container["env"]) {
-            let name = text(&variable["name"]);
-            if variable["valueFrom"].is_null() {
-                settings.insert(name.into(), expand(text(&variable["value"]), &settings));
-            } else {
-                settings.remove(name);
-            }
-        }
-        let arguments: Vec<String> =
-            items(&self.container["args"]).iter().map(|argument| expand(text(argument), &settings)).collect();
-        let mut arguments = arguments.iter().peekable();
-        while let Some(argument) = arguments.next() {
-            let flag = argument.trim_start_matches('-');
-            let (name, value) = flag.split_once('=').unwrap_or_else(|| {
-                (flag, arguments.next_if(|next| !next.starts_with('-')).map_or("true", String::as_str))
-            });
-            settings.insert(name.to_uppercase().replace('-', "_"), value.into());
-        }
-        settings
-    }
-
-    fn pod(&self) -> &Value {
-        &self.deployment["spec"]["template"]
-    }
-}
-
 /// Refuses a Karpenter that cannot be taken over safely.
 pub fn check_takeover(controller: Controller) -> Result<()> {
-    let is_hidden = |variable: &Value| variable["name"] == CA_BUNDLE_VARIABLE && !variable["valueFrom"].is_null();
-    if items(&controller.container["env"]).iter().any(is_hidden) {
+    let is_hidden = |variable: &Variable| variable.name == CA_BUNDLE_VARIABLE && variable.is_indirect();
+    if Container::of(controller.container).env.iter().any(is_hidden) {
         return Err(Problem::stalled(
             Reason::SettingHidden,
             format!(
@@ -89,11 +53,11 @@ pub fn check_takeover(controller: Controller) -> Result<()> {
 
 /// During a takeover old and new pods run side by side, and only a shared Lease keeps them from both leading.
 fn check_election(controller: Controller) -> Result<()> {
-    let settings = controller.settings();
+    let (settings, metadata) = (controller.settings(), Metadata::of(controller.deployment));
     let usual = [
         ("DISABLE_LEADER_ELECTION", "false"),
         ("LEADER_ELECTION_NAME", LEASE_NAME),
-        ("LEADER_ELECTION_NAMESPACE", text(&controller.deployment["metadata"]["namespace"])),
+        ("LEADER_ELECTION_NAMESPACE", metadata.namespace.as_str()),
     ];
     for (name, usual) in usual {
         if let Some(value) = settings.get(name).filter(|value| !value.is_empty() && !value.eq_ignore_ascii_case(usual))
@@ -108,25 +72,6 @@ fn check_election(controller: Controller) -> Result<()> {
     Ok(())
 }
 
-/// As the kubelet does: `$$` is `$`, and `$(NAME)` is an earlier variable if there is one.
-fn expand(value: &str, earlier: &StringMap) -> String {
-    let (mut done, mut rest) = (String::new(), value);
-    while let Some((before, after)) = rest.split_once('$') {
-        done += before;
-        rest = match after.strip_prefix('(').and_then(|inner| inner.split_once(')')) {
-            Some((name, after)) => {
-                done += &earlier.get(name).cloned().unwrap_or_else(|| format!("$({name})"));
-                after
-            }
-            None => {
-                done.push('$');
-                after.strip_prefix('$').unwrap_or(after)
-            }
-        };
-    }
-    done + rest
-}
-
 impl Import {
     pub fn set_controller(&mut self, controller: Controller, running: Version) {
         let version = if running.line() < OLDEST.line() { OLDEST } else { running };
@@ -136,37 +81,28 @@ impl Import {
                  Karpenter's upgrade guide, and give its role the permissions of {version} first."
             ));
         }
-        let (pod, image) = (controller.pod(), text(&controller.container["image"]));
-        let namespace = text(&controller.deployment["metadata"]["namespace"]);
-        let mut pod_annotations = own_marks(&pod["metadata"]["annotations"]);
-        pod_annotations.retain(|key, _| key != COMPUTE_TYPE && !key.starts_with("checksum/"));
-        let replicas = controller.deployment["spec"]["replicas"].as_i64().filter(|replicas| ![0, 2].contains(replicas));
+        let (deployment, container) = (DeploymentSpec::of(controller.deployment), Container::of(controller.container));
+        let pod = &deployment.template;
+        let is_kept = |key: &str| !is_foreign(key) && key != COMPUTE_TYPE && !key.starts_with("checksum/");
+        let annotations = pod.metadata.annotations.iter().filter(|(key, _)| is_kept(key));
+        let replicas = deployment.replicas.filter(|replicas| ![0, 2].contains(replicas));
         self.spec.karpenter = Karpenter {
             version: Some(version.to_string()),
             allow_untested_version: version.line() > NEWEST.line(),
-            namespace: Some(namespace.into()),
+            namespace: Some(Metadata::of(controller.deployment).namespace),
             replicas: replicas.and_then(|replicas| replicas.min(5).try_into().ok()),
-            resources: resources(&controller.container["resources"]),
-            image: Some(repository(image)).filter(|repository| *repository != UPSTREAM_IMAGE).map(Into::into),
-            image_pull_secrets: items(&pod["spec"]["imagePullSecrets"])
-                .iter()
-                .map(|one| text(&one["name"]).into())
-                .collect(),
-            pod_annotations,
+            resources: resources(&container),
+            image: Some(repository(container.image)).filter(|repository| *repository != UPSTREAM_IMAGE).map(Into::into),
+            image_pull_secrets: pod.spec.image_pull_secrets.iter().map(|secret| secret.name.into()).collect(),
+            pod_annotations: annotations.map(|(&key, &value)| (key.into(), value.into())).collect(),
             ..Karpenter::default()
         };
         let mut lost = self.set_settings(controller, version);
         let extras = [
-            ("its envFrom", !items(&controller.container["envFrom"]).is_empty()),
-            ("its volumes", !items(&pod["spec"]["volumes"]).is_empty()),
-            (
-                "its other containers",
-                items(&pod["spec"]["containers"]).len() + items(&pod["spec"]["initContainers"]).len() > 1,
-            ),
-            (
-                "its own pod labels",
-                pod["metadata"]["labels"] != controller.deployment["spec"]["selector"]["matchLabels"],
-            ),
+            ("its envFrom", !container.env_from.is_empty()),
+            ("its volumes", !pod.spec.volumes.is_empty()),
+            ("its other containers", pod.spec.containers.len() + pod.spec.init_containers.len() > 1),
+            ("its own pod labels", pod.metadata.labels != deployment.selector.match_labels),
         ];
         lost.extend(extras.into_iter().filter(|(_, has_it)| *has_it).map(|(what, _)| what.to_owned()));
         if !lost.is_empty() {
@@ -180,8 +116,8 @@ impl Import {
     /// Returns what is not carried over.
     fn set_settings(&mut self, controller: Controller, version: Version) -> Vec<String> {
         let (spec, mut settings) = (&mut self.spec.karpenter, controller.settings());
-        let indirect = items(&controller.container["env"]).iter().filter(|variable| !variable["valueFrom"].is_null());
-        let indirect = indirect.map(|variable| text(&variable["name"]));
+        let indirect = Container::of(controller.container).env.into_iter().filter(Variable::is_indirect);
+        let indirect = indirect.map(|variable| variable.name);
         let mut lost: Vec<String> = indirect
             .filter(|name| !["CPU_REQUESTS", "MEMORY_LIMIT", "SYSTEM_NAMESPACE"].contains(name))
             .map(Into::into)
@@ -225,10 +161,10 @@ fn repository(image: &str) -> &str {
 }
 
 /// On Fargate a request is also the limit, so a small request with no limit gives way to the default.
-fn resources(live: &Value) -> Resources {
+fn resources(Container { resources: live, .. }: &Container) -> Resources {
     let pick = |resource: &str, default: &str| {
-        let request = live["requests"][resource].as_str().filter(|request| quantity(request) > quantity(default));
-        let size = live["limits"][resource].as_str().or(request);
+        let request = live.requests.get(resource).copied().filter(|request| quantity(request) > quantity(default));
+        let size = live.limits.get(resource).copied().or(request);
         size.filter(|size| quantity(size) != quantity(default)).map(|size| IntOrString::String(size.into()))
     };
     Resources { cpu: pick("cpu", karpenter::DEFAULT_CPU), memory: pick("memory", karpenter::DEFAULT_MEMORY) }

@@ -5,8 +5,9 @@ use serde_json::{Map, Value};
 use crate::api::{NodeClass, NodePool, RolloutMode, StackSpec, StringMap, marks};
 use crate::desired::node_fields::{fill, is_karpenters_hash, passed_through};
 use crate::desired::pools::class_of;
-use crate::model::fields::text;
 use crate::model::kinds::NODE_CLASS;
+use crate::model::metadata::Metadata;
+use crate::model::pool::PoolSpec;
 use crate::model::rollout::{self, Record};
 
 /// Labels and annotations by which a tool claims an object, or in which a controller keeps its records.
@@ -42,20 +43,21 @@ impl Import {
     }
 
     pub fn add_class(&mut self, class: &Value) {
+        let Metadata { name, labels, annotations, .. } = Metadata::of(class);
         self.spec.node_classes.get_or_insert_default().push(NodeClass {
-            name: text(&class["metadata"]["name"]).into(),
+            name,
             ami: None,
-            labels: own_marks(&class["metadata"]["labels"]),
-            annotations: own_marks(&class["metadata"]["annotations"]),
+            labels: own_marks(&labels),
+            annotations: own_marks(&annotations),
             spec: fields(&spec_of(class)),
         });
     }
 
     pub fn add_pool(&mut self, pool: &Value) {
-        let (name, mut spec) = (text(&pool["metadata"]["name"]), spec_of(pool));
-        let group = &spec["template"]["spec"]["nodeClassRef"]["group"];
-        if group.is_string() && group != NODE_CLASS.group() {
-            return self.leave_other_providers(name);
+        let (metadata, mut spec) = (Metadata::of(pool), spec_of(pool));
+        let group = PoolSpec::of(&spec).template.spec.node_class_ref.group;
+        if !group.is_empty() && group != NODE_CLASS.group() {
+            return self.leave_other_providers(&metadata.name);
         }
         let node_class = class_of(&spec).map(String::from);
         if let Some(node) = spec.pointer_mut("/template/spec") {
@@ -69,17 +71,17 @@ impl Import {
             self.spec.karpenter.feature_gates.insert("StaticCapacity".into(), true);
         }
         // On a pool that a stack has managed, the hold is kfs's, and its absence was a choice.
-        let record = pool["metadata"]["annotations"][marks::ROLLOUT].as_str();
+        let record = metadata.annotation(marks::ROLLOUT);
         let is_automatic = record.is_some() && !rollout::is_held(&spec) && Record::parse(record).running.is_none();
         if record.is_some() && rollout::is_held(&spec) {
             spec["disruption"] = rollout::without_hold(&spec["disruption"]);
         }
         self.spec.node_pools.get_or_insert_default().push(NodePool {
-            name: name.into(),
+            name: metadata.name,
             node_class,
             rollout: if is_automatic { RolloutMode::Automatic } else { RolloutMode::Manual },
-            labels: own_marks(&pool["metadata"]["labels"]),
-            annotations: own_marks(&pool["metadata"]["annotations"]),
+            labels: own_marks(&metadata.labels),
+            annotations: own_marks(&metadata.annotations),
             spec: fields(&spec),
             ..NodePool::default()
         });
@@ -111,15 +113,16 @@ fn fields(map: &Value) -> Map<String, Value> {
     map.as_object().cloned().unwrap_or_default()
 }
 
-pub(super) fn own_marks(marks: &Value) -> StringMap {
-    let is_foreign = |key: &str| {
-        let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-        let is_within =
-            |foreign: &&str| domain.strip_suffix(foreign).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
-        FOREIGN_KEYS.contains(&key)
-            || FOREIGN_DOMAINS.iter().any(is_within)
-            || (!domain.is_empty() && is_karpenters_hash(key))
-    };
-    let all = marks.as_object().into_iter().flatten().filter(|(key, value)| !is_foreign(key) && !value.is_null());
+fn own_marks(marks: &Map<String, Value>) -> StringMap {
+    let all = marks.iter().filter(|(key, value)| !is_foreign(key) && !value.is_null());
     all.map(|(key, value)| (key.clone(), value.as_str().map_or_else(|| value.to_string(), Into::into))).collect()
+}
+
+pub(super) fn is_foreign(key: &str) -> bool {
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    let is_within =
+        |foreign: &&str| domain.strip_suffix(foreign).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
+    FOREIGN_KEYS.contains(&key)
+        || FOREIGN_DOMAINS.iter().any(is_within)
+        || (!domain.is_empty() && is_karpenters_hash(key))
 }

@@ -7,8 +7,8 @@ use crate::api::marks;
 use crate::desired::Manifest;
 use crate::desired::schema::spec_schema;
 use crate::desired::versions::Version;
-use crate::model::fields::text;
 use crate::model::kinds::{CRD, Key, Kind};
+use crate::model::metadata::Metadata;
 
 pub const DEFAULT_CHART: &str = "oci://public.ecr.aws/karpenter/karpenter";
 /// The most bytes that a chart, or the stored copy of a release, may unpack to.
@@ -39,7 +39,7 @@ impl Release {
     }
 
     pub fn crd_keys(&self) -> impl Iterator<Item = Key> {
-        self.crds.iter().map(|crd| CRD.named(text(&crd["metadata"]["name"])))
+        self.crds.iter().map(|crd| CRD.named(&Metadata::of(crd).name))
     }
 
     pub fn crd_manifests(&self) -> impl Iterator<Item = Manifest> {
@@ -51,7 +51,7 @@ impl Release {
     }
 
     pub fn spec_schema(&self, kind: Kind) -> &Value {
-        let crd = self.crds.iter().find(|crd| crd["metadata"]["name"] == kind.crd_name());
+        let crd = self.crds.iter().find(|crd| Metadata::of(crd).name == kind.crd_name());
         spec_schema(crd.unwrap_or(&Value::Null))
     }
 }

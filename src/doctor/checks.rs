@@ -1,0 +1,99 @@
+//! Every check: what it is handed, and what the controller does with its findings.
+
+use super::finding::Findings;
+use super::observation::Observation;
+use super::{
+    access, controller, crds, dns, fargate, fleet, iam, interruption, launches, private_network, stack, webhooks,
+};
+use crate::model::Result;
+use crate::reconcile::Stage;
+
+/// What the controller does with a check's findings.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum InController {
+    /// A stage mends the fault or reports it already, or looking would cost too many reads.
+    Skips,
+    /// The fault may pass by itself while things start, or concerns more than the stack.
+    Warns,
+    /// A breaking finding makes the stage's condition false.
+    Stalls,
+}
+
+pub struct Check {
+    pub name: &'static str,
+    pub stage: Stage,
+    pub in_controller: InController,
+    /// Fails when something that it needs could not be read. What it found until then counts.
+    pub run: fn(&Observation, &mut Findings) -> Result<()>,
+}
+
+const fn check(
+    name: &'static str,
+    stage: Stage,
+    in_controller: InController,
+    run: fn(&Observation, &mut Findings) -> Result<()>,
+) -> Check {
+    Check { name, stage, in_controller, run }
+}
+
+#[rustfmt::skip]
+pub const CHECKS: [Check; 28] = {
+    use InController::{Skips, Stalls, Warns};
+    use Stage::{Cluster, CoreDns, Fargate, Iam, Interruption, Karpenter, NodePools};
+    [
+        check("stack", Cluster, Skips, |seen, found| stack::status(&seen.site, found)),
+        check("guard", NodePools, Skips, |seen, found| stack::guard(&seen.site, &seen.guard, found)),
+        check("gitops", NodePools, Warns, |seen, found| stack::gitops(&seen.site, found)),
+        check("private-network", Cluster, Warns, |seen, found| {
+            private_network::check(&seen.site, &seen.endpoints, found)
+        }),
+        check("fargate-profiles", Fargate, Skips, |seen, found| fargate::profiles(&seen.site, found)),
+        check("fargate-access", Fargate, Skips, |seen, found| access::of_fargate(&seen.site, &seen.access, found)),
+        check("fargate-placement", Fargate, Skips, |seen, found| fargate::placement(&seen.site, &seen.fargate, found)),
+        check("fargate-refusals", Fargate, Warns, |seen, found| fargate::refusals(&seen.fargate, found)),
+        check("fargate-kubelets", Fargate, Skips, |seen, found| fargate::kubelets(&seen.site, found)),
+        check("karpenter-pods", Karpenter, Skips, |seen, found| controller::pods(&seen.site, found)),
+        check("karpenter-version", Karpenter, Skips, |seen, found| controller::version(&seen.site, found)),
+        check("karpenter-size", Karpenter, Warns, |seen, found| controller::size(&seen.site, found)),
+        check("karpenter-zones", Karpenter, Warns, |seen, found| controller::zones(&seen.site, found)),
+        check("crds", Karpenter, Skips, |seen, found| crds::check(&seen.site, &seen.crds, found)),
+        check("pod-identity", Iam, Stalls, |seen, found| iam::credentials(&seen.site, &seen.iam, found)),
+        check("irsa-trust", Iam, Stalls, |seen, found| iam::trust(&seen.site, &seen.iam, found)),
+        check("karpenter-permissions", Iam, Skips, |seen, found| {
+            iam::permissions(&seen.site, &seen.iam, &seen.access, found)
+        }),
+        check("spot-role", Iam, Skips, |seen, found| iam::spot_role(&seen.site, &seen.iam, found)),
+        check("interruption", Interruption, Skips, |seen, found| {
+            interruption::check(&seen.site, &seen.interruption, &seen.iam, found)
+        }),
+        check("dns-pods", CoreDns, Skips, |seen, found| dns::pods(&seen.site, found)),
+        check("dns-port", CoreDns, Stalls, |seen, found| dns::port(&seen.site, found)),
+        check("pools-and-classes", NodePools, Skips, |seen, found| fleet::readiness(&seen.site, found)),
+        check("security-groups", NodePools, Warns, |seen, found| fleet::security_groups(&seen.site, found)),
+        check("drift", NodePools, Skips, |seen, found| fleet::drift(&seen.site, found)),
+        check("node-access", NodePools, Skips, |seen, found| access::of_nodes(&seen.site, &seen.access, found)),
+        check("launches", NodePools, Stalls, |seen, found| launches::check(&seen.site, &seen.launches, found)),
+        check("webhooks", NodePools, Warns, |seen, found| webhooks::check(&seen.webhooks, found)),
+        check("leftovers", NodePools, Skips, |seen, found| launches::leftovers(&seen.site, &seen.launches, found)),
+    ]
+};
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_guide_lists_every_check_with_what_the_controller_does() {
+        let guide = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/troubleshooting.md")).unwrap();
+        for check in &CHECKS {
+            let row = guide.lines().find(|line| line.starts_with(&format!("| `{}` |", check.name)));
+            let condition = check.stage.condition();
+            let end = match check.in_controller {
+                InController::Skips => "| no |".into(),
+                InController::Warns => format!("| warns in `{condition}` |"),
+                InController::Stalls => format!("| stalls `{condition}` |"),
+            };
+            assert!(row.is_some_and(|row| row.ends_with(&end)), "the row of {} should end in {end}", check.name);
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! All that the checks look at, read at once.
+
+use super::reader::Reader;
+use super::site::Site;
+use super::{access, crds, fargate, iam, interruption, launches, private_network, stack, webhooks};
+
+pub struct Observation {
+    pub site: Site,
+    pub access: access::Seen,
+    pub crds: crds::Seen,
+    pub fargate: fargate::Seen,
+    pub iam: iam::Seen,
+    pub interruption: interruption::Seen,
+    pub launches: launches::Seen,
+    pub endpoints: private_network::Seen,
+    pub guard: stack::Seen,
+    pub webhooks: webhooks::Seen,
+}
+
+pub async fn observe(reader: &Reader<'_>, site: Site) -> Observation {
+    let (access, crds, fargate, iam, interruption, launches, endpoints, guard, webhooks) = futures::join!(
+        Box::pin(access::observe(reader, &site)),
+        Box::pin(crds::observe(reader)),
+        Box::pin(fargate::observe(reader, &site)),
+        Box::pin(iam::observe(reader, &site)),
+        Box::pin(interruption::observe(reader, &site)),
+        Box::pin(launches::observe(reader, &site)),
+        Box::pin(private_network::observe(reader, &site)),
+        Box::pin(stack::observe(reader, &site)),
+        Box::pin(webhooks::observe(reader)),
+    );
+    Observation { site, access, crds, fargate, iam, interruption, launches, endpoints, guard, webhooks }
+}
