@@ -68,6 +68,10 @@ pub fn render(class: &NodeClass, defaults: &Defaults) -> Result<Manifest> {
     Ok(manifest.labels(&class.labels).annotations(&class.annotations))
 }
 
+pub fn family(spec: &Value) -> String {
+    ClassSpec::of(spec).family()
+}
+
 pub fn is_windows(spec: &Value) -> bool {
     ClassSpec::of(spec).is_windows()
 }

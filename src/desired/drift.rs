@@ -207,7 +207,7 @@ fn pool_requirements(edit: Edit, tally: &mut Tally) {
 fn class_fields(edit: Edit, path: &str, tally: &mut Tally) {
     let [before, after] = edit.class.map(|spec| {
         let mut stored = classes::with_server_defaults(spec);
-        json_patch::merge(&mut stored, &json!({"amiFamily": ClassSpec::of(spec).family()}));
+        json_patch::merge(&mut stored, &json!({"amiFamily": classes::family(spec)}));
         stored
     });
     let (known, views) = (known_fields::class(), edit.class.map(ClassSpec::of));
