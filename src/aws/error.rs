@@ -3,7 +3,7 @@
 use aws_sdk_iam::error::{BuildError, ProvideErrorMetadata, SdkError};
 use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 
-use crate::plan::Problem;
+use crate::model::{Problem, Reason};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -69,17 +69,18 @@ impl Error {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        if error.is_passing() {
-            Problem::waiting("Retrying", format!("retrying, because {error}"))
+        let problem = if error.is_passing() {
+            Problem::retrying(format!("retrying, because {error}"), error.to_string())
         } else if error.is_denied() {
             let fix = format!(
                 "allow {} for this identity. For the operator, run `kfs bootstrap` again, with flags for each role, policy, queue or chart repository that the spec names",
                 error.action
             );
-            Problem::stalled("AccessDenied", error.to_string(), fix)
+            Problem::stalled(Reason::AccessDenied, error.to_string(), fix)
         } else {
-            Problem::stalled("AwsRefused", error.to_string(), "correct what AWS's message names")
-        }
+            Problem::stalled(Reason::AwsRefused, error.to_string(), "correct what AWS's message names")
+        };
+        Problem { aws_code: Some(error.code), ..problem }
     }
 }
 
@@ -128,5 +129,23 @@ where
                 unavailable: status.is_none_or(|status| !(400..500).contains(&status) || status == 429),
             }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_problem_keeps_the_code_and_can_drop_its_promise_of_a_retry() {
+        let error =
+            Error { action: "eks:Do", code: "Throttling".into(), message: "slow down".into(), unavailable: false };
+        let problem = Problem::from(error);
+        assert!(problem.has_aws_code("Throttling"));
+        assert_eq!(
+            serde_json::json!(problem),
+            serde_json::json!({"severity": "waiting", "reason": "Retrying", "cause": "retrying, because eks:Do failed with Throttling: slow down"})
+        );
+        assert_eq!(problem.given_up().cause, "eks:Do failed with Throttling: slow down");
     }
 }

@@ -1,21 +1,21 @@
 //! `kfs plan`
 
 mod markdown;
+mod report;
 mod text;
 mod wording;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use serde::Serialize;
-
+use self::report::{Located, Plan};
 use super::files::{self, Document};
 use super::output;
-use crate::desired::kinds::{NODE_CLASS, NODE_POOL, STACK};
 use crate::desired::validation;
-use crate::plan::forecast::{Forecast, Outcome};
-use crate::plan::{Problem, Result, listing};
-use crate::stages;
+use crate::model::forecast::{Forecast, Outcome};
+use crate::model::kinds::{NODE_CLASS, NODE_POOL, STACK};
+use crate::model::{Problem, Reason, Result, listing};
+use crate::preview;
 
 /// Show what applying a stack would change, and which nodes it would replace
 ///
@@ -47,31 +47,12 @@ enum Format {
     Markdown,
 }
 
-#[derive(Serialize)]
-struct Plan<'a> {
-    stack: &'a str,
-    offline: bool,
-    result: Outcome,
-    #[serde(flatten)]
-    forecast: &'a Forecast,
-    problems: Vec<Located>,
-}
-
-#[derive(Serialize)]
-struct Located {
-    #[serde(flatten)]
-    problem: Problem,
-    /// `file:line:column`
-    #[serde(skip_serializing_if = "Option::is_none")]
-    location: Option<String>,
-}
-
 pub async fn run(args: Args) -> Result<ExitCode> {
     let stack = only_stack(files::read(&args.files)?)?;
     let mut forecast = match validation::admit(&stack.object, None) {
         Err(problems) => Forecast::failed(problems),
         Ok(spec) if args.offline => Forecast::failed(validation::check(&spec)),
-        Ok(spec) => Box::pin(stages::forecast::run(&stages::forecast::connect().await?, &stack.object, spec)).await?,
+        Ok(spec) => Box::pin(preview::run(&preview::connect().await?, &stack.object, spec)).await?,
     };
     let result = forecast.outcome();
     let locate =
@@ -99,7 +80,7 @@ fn only_stack(documents: Vec<Document>) -> Result<Document> {
     if stacks.len() > 1 {
         let found = listing(stacks.iter().map(|stack| format!("{} at {}", stack.name(), stack.locate(""))));
         return Err(Problem::stalled(
-            "BadFile",
+            Reason::BadFile,
             format!("there are several stacks: {found}"),
             "pass one; a cluster has only one",
         ));
@@ -111,15 +92,10 @@ fn only_stack(documents: Vec<Document>) -> Result<Document> {
             false => "pass the stack's file, and check how its kind is spelt",
         };
         let kinds: std::collections::BTreeSet<&str> = others.iter().map(Document::kind).collect();
-        Problem::stalled("BadFile", format!("the input has no {} (kinds found: {})", STACK.name, listing(kinds)), fix)
+        Problem::stalled(
+            Reason::BadFile,
+            format!("the input has no {} (kinds found: {})", STACK.name, listing(kinds)),
+            fix,
+        )
     })
-}
-
-impl std::fmt::Display for Located {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match &self.location {
-            Some(location) => write!(f, "{location}: {}", self.problem),
-            None => self.problem.fmt(f),
-        }
-    }
 }

@@ -1,0 +1,33 @@
+//! Finds what is wrong with a Karpenter, whoever installed it.
+//!
+//! Everything is read first, into an `Observation`. The checks over it are pure. `kfs doctor` runs
+//! them all; the controller runs those for faults that its stages neither mend nor report.
+
+mod access;
+mod checks;
+mod controller;
+mod crds;
+mod diagnosis;
+mod dns;
+mod fargate;
+mod finding;
+mod fleet;
+mod iam;
+pub mod in_pass;
+mod interruption;
+mod karpenter_pod;
+mod launches;
+mod observation;
+mod private_network;
+mod reader;
+mod site;
+mod stack;
+mod stack_view;
+mod webhooks;
+
+pub use diagnosis::{Diagnosis, Status, Verdict, examine};
+pub use finding::{Finding, Level};
+
+use self::checks::{CHECKS, InController};
+use self::diagnosis::diagnose;
+use self::observation::observe;

@@ -1,0 +1,94 @@
+//! The stack, where there is one: its status, its guard, and GitOps tools that would prune what it manages.
+
+use jiff::SignedDuration;
+
+use super::finding::{Findings, Known, command, not_applicable};
+use super::reader::Reader;
+use super::site::Site;
+use super::stack_view::StackView;
+use crate::desired::guard;
+use crate::model::kinds::{NODE_CLASS, NODE_POOL};
+use crate::model::metadata::Metadata;
+use crate::model::{Object, Problem, Reason, Result, listing};
+
+const OPERATOR_LOG: &str = "`kubectl -n kfs-system logs deployment/kfs`";
+/// The labels and annotations by which Argo CD and Flux know what to prune.
+const TRACKING: [&str; 3] =
+    ["argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "kustomize.toolkit.fluxcd.io/name"];
+
+/// The parts of the guard that are missing.
+pub type Seen = Result<Vec<String>>;
+
+pub async fn observe(reader: &Reader<'_>, site: &Site) -> Seen {
+    reader.only_for_command()?;
+    stack_of(site)?;
+    let mut missing = Vec::new();
+    for manifest in guard::manifests() {
+        if reader.kubernetes(reader.kube.get(&manifest.key)).await?.is_none() {
+            missing.push(manifest.key.to_string());
+        }
+    }
+    Ok(missing)
+}
+
+fn stack_of(site: &Site) -> Result<&Object> {
+    site.stack.known()?.as_ref().ok_or_else(|| not_applicable("there is no stack"))
+}
+
+pub fn status(site: &Site, found: &mut Findings) -> Result<()> {
+    let stack = stack_of(site)?;
+    let stalled = stack.condition("Stalled");
+    if StackView::of(stack).status.observed_generation != Some(stack.generation()) {
+        if site.now.duration_since(Metadata::of(stack).edited().unwrap_or(stack.created()))
+            > SignedDuration::from_mins(3)
+        {
+            let cause = format!("no operator has acted on the last edit of stack {}", stack.name());
+            found.warning(
+                Reason::StackNotObserved,
+                cause,
+                format!("check that the operator runs, with {OPERATOR_LOG}"),
+            );
+        }
+    } else if stalled.is_true() {
+        let (cause, fix) = Problem::parts_of(&stalled.message);
+        let cause = format!("stack {} is stalled: {cause}", stack.name());
+        found
+            .breaking(Reason::StackStalled, cause, fix.unwrap_or("see `kfs status`"))
+            .unless(stalled.reason.parse().ok().as_slice());
+    }
+    Ok(())
+}
+
+pub fn guard(site: &Site, seen: &Seen, found: &mut Findings) -> Result<()> {
+    let (stack, missing) = (stack_of(site)?, seen.known()?);
+    if !missing.is_empty() && stack.has_finalizer() && !stack.is_deleting() {
+        found.warning(
+            Reason::GuardMissing,
+            format!("nothing refuses the deletion of a pool or a CRD, as the cluster lacks {}", listing(missing)),
+            format!("start the operator or resume the stack, which restores it; see {OPERATOR_LOG}"),
+        );
+    }
+    Ok(())
+}
+
+pub fn gitops(site: &Site, found: &mut Findings) -> Result<()> {
+    stack_of(site)?;
+    let fleet = site.fleet.known()?;
+    let pools = fleet.pools.iter().map(|live| (NODE_POOL.name, live));
+    let classes = fleet.classes.iter().map(|live| (NODE_CLASS.name, live));
+    for (kind, live) in pools.chain(classes).filter(|(_, live)| live.is_labelled()) {
+        let Some(mark) = TRACKING.iter().find(|mark| live.label(mark).or(live.annotation(mark)).is_some()) else {
+            continue;
+        };
+        let verb = if live.label(mark).is_some() { "label" } else { "annotate" };
+        found.warning(
+            Reason::TrackedByGitOps,
+            format!("{kind} {} is the stack's and also carries {mark}, so Argo CD or Flux may prune it", live.name()),
+            format!(
+                "take the mark off with {}, then the object's own manifest out of Git",
+                command("kubectl {} {} {} {}-", &[verb, &kind.to_lowercase(), live.name(), mark])
+            ),
+        );
+    }
+    Ok(())
+}
