@@ -426,6 +426,14 @@ spec:
                       minItems: 1
                       nullable: true
                       type: array
+                    consolidation:
+                      description: "Manual keeps busy nodes from consolidation after an edit, until the pool's rollout is in spec.approvals. Automatic never holds consolidation. Default: the same as rollout."
+                      enum:
+                      - Manual
+                      - Automatic
+                      - null
+                      nullable: true
+                      type: string
                     labels:
                       additionalProperties:
                         type: string
@@ -494,6 +502,10 @@ spec:
             description: "What the operator last saw. It is only a report: nothing is lost if it is wiped."
             nullable: true
             properties:
+              approveAll:
+                description: One id that approves each of the waiting rollouts once, if there are several.
+                nullable: true
+                type: string
               awaitingApproval:
                 description: How many nodes wait for a rollout to be approved.
                 format: int64
@@ -617,8 +629,8 @@ spec:
                       properties:
                         causes:
                           description: >-
-                            Karpenter's drift reasons, or Retirement, NodeClassChange,
-                            KarpenterVersionChange or CaBundleChange.
+                            Karpenter's drift reasons, or Consolidation, Retirement, NodeClassChange,
+                            KarpenterVersionChange, CaBundleChange, ReservedCapacityChange or OrphanedInstances.
                           items:
                             type: string
                           type: array
@@ -626,7 +638,7 @@ spec:
                           description: What to add to spec.approvals.
                           type: string
                         message:
-                          description: Why it is blocked.
+                          description: Why it is blocked, or has not started yet.
                           nullable: true
                           type: string
                         nodes:
@@ -669,6 +681,45 @@ spec:
                   stack.
                 format: int64
                 type: integer
+              orphanedInstances:
+                description: >-
+                  Instances with Karpenter's tags and no NodeClaim. Karpenter would terminate
+                  them, so it is not started until this is approved or they are gone.
+                nullable: true
+                properties:
+                  causes:
+                    description: >-
+                      Karpenter's drift reasons, or Consolidation, Retirement, NodeClassChange,
+                      KarpenterVersionChange, CaBundleChange, ReservedCapacityChange or OrphanedInstances.
+                    items:
+                      type: string
+                    type: array
+                  id:
+                    description: What to add to spec.approvals.
+                    type: string
+                  message:
+                    description: Why it is blocked, or has not started yet.
+                    nullable: true
+                    type: string
+                  nodes:
+                    description: Nodes still to be replaced or removed.
+                    format: int64
+                    type: integer
+                  state:
+                    description: >-
+                      Pending until approved, then Rolling, or Blocked while Karpenter cannot move
+                      the pods.
+                    enum:
+                    - Pending
+                    - Rolling
+                    - Blocked
+                    type: string
+                required:
+                - causes
+                - id
+                - nodes
+                - state
+                type: object
               pools:
                 description: How many pools the stack manages, retiring ones included.
                 format: int64

@@ -12,19 +12,21 @@ use std::path::Path;
 use graph::{Crate, Import};
 
 /// The top first. A module may import only from the rows below its own.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: [&[&str]; 12] = [
     &["cli"],
     &["controller"],
     &["doctor", "preview", "overview", "import", "bootstrap"],
     &["reconcile"],
     &["aws", "cluster", "registry"],
     &["rollout"],
+    &["launch"],
     &["desired"],
     &["model"],
     &["api"],
-    &["sync", "write_deadline"],
+    &["write_deadline"],
+    &["sync"],
 ];
-const PURE: [&str; 4] = ["rollout", "desired", "model", "api"];
+const PURE: [&str; 5] = ["rollout", "launch", "desired", "model", "api"];
 
 #[test]
 fn no_folder_of_the_product_has_a_circle() {

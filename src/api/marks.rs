@@ -7,11 +7,16 @@ pub const BOOTSTRAP: &str = "karpenterfargate.dev/bootstrap";
 pub const FINALIZER: &str = "karpenterfargate.dev/finalizer";
 /// Annotation that, set to `"true"`, lets an object be deleted along with its nodes.
 pub const ALLOW_DELETE: &str = "karpenterfargate.dev/allow-delete";
+/// Annotation that, set to `"true"`, lets others take a pool's holds off.
+pub const ALLOW_UNHOLD: &str = "karpenterfargate.dev/allow-unhold";
 pub const FIELD_MANAGER: &str = "kfs";
+/// The field manager of a pool's record and of each change to its holds, by which the guard knows them.
+pub const HOLDS_MANAGER: &str = "kfs-holds";
+pub const OWN_MANAGERS: [&str; 2] = [FIELD_MANAGER, HOLDS_MANAGER];
 
 /// Annotation with the digest of the manifest that was last applied.
 pub const APPLIED: &str = "karpenterfargate.dev/applied";
-/// Annotation on a pool with its rollout counter and the rollout that runs.
+/// Annotation on a pool with its record: the counter, the target, the holds and the rollout that runs.
 pub const ROLLOUT: &str = "karpenterfargate.dev/rollout";
 /// Template annotation that makes every node of a retiring pool drift.
 pub const RETIRING: &str = "karpenterfargate.dev/retiring";
@@ -24,5 +29,7 @@ pub const REPLACES: &str = "karpenterfargate.dev/replaces";
 /// AWS tag that tells which of the other tags came from `spec.tags`.
 pub const TAG_KEYS: &str = "karpenterfargate.dev/tag-keys";
 
+/// The Lease of the operator's replicas.
+pub const OPERATOR_LEASE: &str = "kfs-leader";
 /// Flux's request for a pass now, echoed in `status.lastHandledReconcileAt`.
 pub const RECONCILE_REQUEST: &str = "reconcile.fluxcd.io/requestedAt";

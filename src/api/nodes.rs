@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::spec::DNS_NAME;
-use super::{StringMap, is_default};
+use super::fields::{DNS_NAME, StringMap, is_default};
 
 /// Name of the pool and the class that a stack gets when it lists none.
 pub const DEFAULT_NAME: &str = "default";
@@ -54,6 +53,10 @@ pub struct NodePool {
     /// lets Karpenter replace them at once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: RolloutMode,
+    /// Manual keeps busy nodes from consolidation after an edit, until the pool's rollout is in
+    /// spec.approvals. Automatic never holds consolidation. Default: the same as rollout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consolidation: Option<RolloutMode>,
     /// Labels on the NodePool itself. Those for nodes go under spec.template.metadata.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: StringMap,

@@ -9,13 +9,11 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{NodeClass, NodePool, RolloutMode, StackStatus, is_default};
+use super::fields::{DNS_LABEL, DNS_NAME, StringMap, is_default};
+use super::{NodeClass, NodePool, RolloutMode, StackStatus};
 
 pub type Stack = KarpenterFargateStack;
-pub type StringMap = BTreeMap<String, String>;
 
-pub(super) const DNS_LABEL: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
-pub(super) const DNS_NAME: &str = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$";
 const ROLE_ARN: &str = r"^arn:aws[a-z-]*:iam::[0-9]{12}:role/[A-Za-z0-9_+=,.@/-]+$";
 const POLICY_ARN: &str = r"^arn:aws[a-z-]*:iam::(aws|[0-9]{12}):policy/[A-Za-z0-9_+=,.@/-]+$";
 const QUANTITY: &str = r"^[0-9]+(\.[0-9]+)?(m|k|M|G|Ki|Mi|Gi)?$";
@@ -153,12 +151,20 @@ pub struct Karpenter {
 pub struct Resources {
     /// Such as 1 or 500m. Default: 1.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("pattern" = QUANTITY))]
-    pub cpu: Option<IntOrString>,
+    #[schemars(with = "Option<IntOrString>", extend("pattern" = QUANTITY))]
+    pub cpu: Option<Quantity>,
     /// Such as 3Gi. Default: 1700Mi.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("pattern" = QUANTITY))]
-    pub memory: Option<IntOrString>,
+    #[schemars(with = "Option<IntOrString>", extend("pattern" = QUANTITY))]
+    pub memory: Option<Quantity>,
+}
+
+/// The API server takes any 64-bit integer where a schema says integer or string.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[serde(untagged, expecting = "expected a whole number or a string")]
+pub enum Quantity {
+    Int(i64),
+    String(String),
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{StringMap, is_default};
+use super::fields::{StringMap, is_default};
 
 /// What the operator last saw. It is only a report: nothing is lost if it is wiped.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -38,6 +38,13 @@ pub struct StackStatus {
     /// The stack's pools, and any other pool whose nodes a waiting change could drift.
     #[serde(default, skip_serializing_if = "is_default")]
     pub node_pools: Vec<PoolStatus>,
+    /// Instances with Karpenter's tags and no NodeClaim. Karpenter would terminate them, so it is not
+    /// started until this is approved or they are gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub orphaned_instances: Option<RolloutStatus>,
+    /// One id that approves each of the waiting rollouts once, if there are several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approve_all: Option<String>,
     /// The AWS resources in use.
     #[serde(default, skip_serializing_if = "is_default")]
     pub aws: AwsStatus,
@@ -67,10 +74,10 @@ pub struct RolloutStatus {
     pub state: RolloutState,
     /// Nodes still to be replaced or removed.
     pub nodes: i64,
-    /// Karpenter's drift reasons, or Retirement, NodeClassChange, KarpenterVersionChange or
-    /// CaBundleChange.
+    /// Karpenter's drift reasons, or Consolidation, Retirement, NodeClassChange,
+    /// KarpenterVersionChange, CaBundleChange, ReservedCapacityChange or OrphanedInstances.
     pub causes: Vec<String>,
-    /// Why it is blocked.
+    /// Why it is blocked, or has not started yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }

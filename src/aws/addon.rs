@@ -10,6 +10,7 @@ use crate::desired::tags::Retag;
 use crate::model::{Change, Impact, Step, Verb};
 
 pub const KIND: &str = "EKS add-on";
+pub const CORE_DNS: &str = "coredns";
 
 #[derive(Clone, Debug)]
 pub struct Live {

@@ -18,6 +18,22 @@ pub async fn observe(aws: &Aws, cluster: &Cluster) -> Result<Vec<InstanceProfile
     pages.items().send().try_collect().await.during("iam:ListInstanceProfiles")
 }
 
+/// Each profile of the account that is not this cluster's Karpenter's, with its role.
+pub async fn of_others(aws: &Aws, cluster: &Cluster) -> Result<Vec<(String, String)>> {
+    let fetch = async {
+        let pages = aws.iam.list_instance_profiles().into_paginator();
+        let mut all: Vec<_> = pages.items().send().try_collect().await.during("iam:ListInstanceProfiles")?;
+        // Before 1.7, Karpenter gave its profiles no path.
+        let (path, prefix) = (cluster.instance_profile_path(), format!("{}_", cluster.name));
+        all.retain(|profile| !profile.path.starts_with(&path) && !profile.instance_profile_name.starts_with(&prefix));
+        Ok(all
+            .into_iter()
+            .filter_map(|mut profile| Some((profile.instance_profile_name, profile.roles.pop()?.role_name)))
+            .collect())
+    };
+    aws.cache.read(KIND, "", fetch).await
+}
+
 /// The role in a profile, whoever made it. `None` if there is no such profile, or it is empty.
 pub async fn role_name(aws: &Aws, name: &str) -> Result<Option<String>> {
     let call = aws.iam.get_instance_profile().instance_profile_name(name);

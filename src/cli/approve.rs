@@ -2,19 +2,22 @@
 
 use std::process::ExitCode;
 
-use serde_json::{Value, json};
+use serde::Deserialize;
 
-use super::tell;
-use crate::cluster::{self, Kube, apply, stacks};
+use super::{print, tell};
+use crate::api::StackStatus;
+use crate::cluster::fleet::Fleet;
+use crate::cluster::ledger::Ledger;
+use crate::cluster::{Kube, approvals};
 use crate::model::fields::{items, text};
-use crate::model::kinds::STACK;
-use crate::model::{Object, Reason, Result, listing};
+use crate::model::{Object, Result, listing};
+use crate::rollout::{Book, Record, id};
 use crate::write_deadline::WriteDeadline;
 
 /// Let a rollout replace its nodes, by adding its id to spec.approvals
 ///
 /// An approval works once, and only for the pool and the edit that its id stands for. To stop a
-/// rollout, take the id out again.
+/// rollout, take the id out again. Ids that are used or spent are dropped from the list.
 #[derive(clap::Args)]
 pub struct Args {
     /// From `kfs plan`, `kfs status` or the stack's status.nodePools
@@ -23,31 +26,40 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    const TRIES: usize = 10;
     let kube = Kube::from_env(WriteDeadline::default()).await?;
-    let mut stack = approve(&kube, &args.ids).await;
-    // The operator writes the status all the time, which outdates the read.
-    for _ in 1..TRIES {
-        if stack.as_ref().is_err_and(|problem| problem.reason == Reason::Outdated) {
-            stack = approve(&kube, &args.ids).await;
-        }
-    }
-    let stack = stack?;
+    // Whoever may only edit the stack can still approve. Nothing is then known to be dead.
+    let ledger_key = Ledger::key();
+    let (pools, ledger) = futures::join!(Fleet::read_pools(&kube), kube.get(&ledger_key));
+    let records = Vec::from_iter(pools.as_ref().into_iter().flat_map(|(pools, _)| pools).filter_map(Record::stored));
+    let book = ledger
+        .and_then(|live| Ledger::read(live.as_ref()))
+        .ok()
+        .and_then(|ledger| Book::deserialize(ledger.approvals).ok());
+    let book = book.unwrap_or_default();
+    let is_dead = |id: &str| pools.is_ok() && Record::is_dead(id, &records, &book);
+    let stack = approvals::add(&kube, &args.ids, is_dead).await?;
 
-    let waiting: Vec<(&Value, &Value)> =
-        items(&stack["status"]["nodePools"]).iter().map(|pool| (pool, &pool["rollout"])).collect();
+    let status = StackStatus::deserialize(&stack["status"]).unwrap_or_default();
+    let of_pools = status
+        .node_pools
+        .iter()
+        .filter_map(|pool| Some((pool.rollout.as_ref()?, format!("node(s) of pool {}", pool.name))));
+    let waiting = Vec::from_iter(
+        of_pools.chain(status.orphaned_instances.iter().map(|orphans| (orphans, "orphaned instance(s)".into()))),
+    );
     for id in &args.ids {
-        match waiting.iter().find(|(_, rollout)| rollout["id"] == *id) {
-            Some((pool, rollout)) => {
-                super::print(&format!("approved {id}: {} node(s) of pool {}\n", rollout["nodes"], text(&pool["name"])))?
-            }
-            None => {
-                super::print(&format!("approved {id}\n"))?;
-                let ids = listing(waiting.iter().filter_map(|(_, rollout)| rollout["id"].as_str()));
-                tell(&format!(
-                    "warning: no rollout with this id waits now, so it has effect only once its edit is applied. Waiting: {ids}"
-                ));
-            }
+        if let Some((rollout, what)) = waiting.iter().find(|(rollout, _)| rollout.id == *id) {
+            print(&format!("approved {id}: {} {what}\n", rollout.nodes))?;
+        } else if status.approve_all.as_ref() == Some(id) {
+            print(&format!("approved {id}: {} node(s) in all\n", status.awaiting_approval.unwrap_or_default()))?;
+        } else {
+            print(&format!("approved {id}\n"))?;
+            let ids = listing(waiting.iter().map(|(rollout, _)| &rollout.id));
+            let why = match is_dead(id) {
+                true => "this id has been used or is spent, so it has no effect",
+                false => "no rollout with this id waits now, so it has effect only if its edit is the next one",
+            };
+            tell(&format!("warning: {why}. Waiting: {ids}"));
         }
     }
     if let Some(tool) = gitops_tool(&stack) {
@@ -59,24 +71,6 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         tell("warning: the stack is suspended, so nothing rolls until spec.suspend is false");
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Returns the stack as it was before.
-async fn approve(kube: &Kube, ids: &[String]) -> Result<Object> {
-    let stacks = stacks::all(kube).await?;
-    let stack = stacks::require_in_charge(&stacks)?;
-    let before = items(&stack.spec()["approvals"]);
-    let mut approvals = before.to_vec();
-    for id in ids {
-        if !approvals.iter().any(|approved| approved == id) {
-            approvals.push(json!(id));
-        }
-    }
-    if approvals != before {
-        let step = apply::patching(STACK.named(stack.name()), stack, json!({"spec": {"approvals": approvals}}));
-        kube.execute(&step.write).await.map_err(|error| cluster::problem("edit the stack", &error))?;
-    }
-    Ok(stack.clone())
 }
 
 fn gitops_tool(stack: &Object) -> Option<&'static str> {
@@ -94,12 +88,8 @@ fn gitops_tool(stack: &Object) -> Option<&'static str> {
 }
 
 fn rollout_id(text: &str) -> Result<String, String> {
-    let is_hash = |hash: &str| hash.len() == 8 && hash.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-    match text.rsplit_once('-') {
-        Some((pool, hash)) if !pool.is_empty() && is_hash(hash) => Ok(text.into()),
-        _ => {
-            Err("an id is a pool's name and 8 hex digits, such as default-3f9a1c2b; `kfs status` shows those that wait"
-                .into())
-        }
+    match id::pool_of(text).is_some() || id::is_set(text) {
+        true => Ok(text.into()),
+        false => Err("an id is a pool's name and 8 hex digits, such as default-3f9a1c2b, or all- and more of them; `kfs status` shows those that wait".into()),
     }
 }

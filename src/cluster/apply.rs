@@ -7,7 +7,8 @@ use super::Write;
 use super::ownership::{self, Reach};
 use crate::api::marks;
 use crate::desired::Manifest;
-use crate::model::kinds::{CRD, Key, NODE_CLASS, NODE_POOL};
+use crate::model::fields::items;
+use crate::model::kinds::{CRD, DEPLOYMENT, Key, Kind, NODE, NODE_CLAIM, NODE_CLASS, NODE_POOL};
 use crate::model::{Change, Object, Problem, Reason, Result, Step, System, Verb, digest_of};
 
 /// The stack on whose behalf objects are applied.
@@ -15,19 +16,6 @@ use crate::model::{Change, Object, Problem, Reason, Result, Step, System, Verb, 
 pub struct Owner<'a> {
     pub stack: &'a str,
     pub adopt: bool,
-}
-
-impl Object {
-    /// Marked as a stack's, or at least applied by kfs before someone took the mark off.
-    pub fn is_ours(&self) -> bool {
-        self.is_labelled() || !ownership::applied(self).is_null()
-    }
-
-    /// Whether a person said yes to deleting it with its nodes. kfs's own annotation, which gets an
-    /// empty pool past the guard, says no such thing.
-    pub fn may_take_nodes(&self) -> bool {
-        self.annotation(marks::ALLOW_DELETE) == Some("true") && !ownership::patched_by_us(self, marks::ALLOW_DELETE)
-    }
 }
 
 pub fn check_owned(key: &Key, live: &Object, owner: Owner) -> Result<()> {
@@ -81,7 +69,7 @@ pub fn diff(manifest: &Manifest, live: Option<&Object>, owner: Owner) -> Result<
 
     let before = ownership::visible(live, &plain, &ownership::union(foreign, ours));
     let change = change(verb, &key).between(&shown(&key, before), &shown(&key, plain));
-    // A pool's rollout record must never be overwritten from an older read.
+    // A pool's holds must never be overwritten from an older read.
     if key.kind == NODE_POOL {
         document["metadata"]["resourceVersion"] = json!(live.resource_version());
     }
@@ -117,6 +105,48 @@ pub fn patching(key: Key, live: &Object, mut patch: Value) -> Step<Write> {
     let change = change(Verb::Update, &key).between(live, &after);
     patch["metadata"]["resourceVersion"] = json!(live.resource_version());
     change.by(Write::Merge { key, patch })
+}
+
+/// The patch of a pool's record and holds. The record is kfs's own business, and no field of the change.
+pub fn holding(live: &Object, patch: Value) -> Step<Write> {
+    let key = NODE_POOL.named(live.name());
+    let Step { mut change, write } = patching(key, live, patch);
+    change.fields.retain(|field| field.path.starts_with("spec"));
+    change.by(match write {
+        Write::Merge { key, patch } => Write::Hold { key, patch },
+        other => other,
+    })
+}
+
+/// Whether a step can replace or delete nodes, whatever impact its author has given it.
+pub fn can_cost_nodes(Step { change, write }: &Step<Write>) -> bool {
+    let is = |kinds: &[Kind]| kinds.iter().any(|kind| kind.name == change.kind);
+    let is_whole = matches!(write, Write::Apply { .. } | Write::Create { .. });
+    let changes_spec = change.fields.iter().any(|field| field.path.starts_with("spec"));
+    change.costs_nodes()
+        || (is(&[NODE_POOL, NODE_CLASS, NODE_CLAIM, NODE]) && (is_whole || changes_spec || change.verb == Verb::Delete))
+        || (is(&[CRD]) && change.verb == Verb::Delete)
+        // The one Deployment that kfs applies is Karpenter's.
+        || (is(&[DEPLOYMENT]) && is_whole)
+}
+
+/// A pool or a class as it would be after a write, for a preview to go on from.
+pub fn foreseen(live: &Object, write: &Write) -> Object {
+    let mut after = live.0.clone();
+    match write {
+        Write::Apply { document, .. } => after["spec"] = document["spec"].clone(),
+        Write::Merge { patch, .. } => json_patch::merge(&mut after, patch),
+        Write::Hold { patch, .. } => {
+            json_patch::merge(&mut after, patch);
+            let fields = json!({"f:metadata": {"f:annotations": {format!("f:{}", marks::ROLLOUT): {}}}});
+            let entry = json!({"manager": marks::HOLDS_MANAGER, "operation": "Update", "fieldsV1": fields});
+            after["metadata"]["managedFields"] =
+                items(&live["metadata"]["managedFields"]).iter().cloned().chain([entry]).collect();
+        }
+        Write::Create { .. } | Write::Evict { .. } | Write::Delete { .. } => {}
+    }
+    after["metadata"]["generation"] = live.generation().saturating_add((after["spec"] != *live.spec()).into()).into();
+    Object(after)
 }
 
 /// Adds or removes kfs's finalizer, and leaves the others.

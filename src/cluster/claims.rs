@@ -7,8 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::Deserialize;
 
 use super::{Kube, Query, lean};
-use crate::model::kinds::{NODE_CLAIM, NODE_CLASS};
-use crate::model::pool::POOL_LABEL;
+use crate::model::kinds::NODE_CLAIM;
+use crate::model::pool::{ClassRef, POOL_LABEL};
 use crate::model::{Claim, Condition, Result};
 
 /// Every field has a default, so that no object can break a watch.
@@ -28,16 +28,11 @@ struct Spec {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct ClassRef {
-    group: String,
-    name: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     node_name: Option<String>,
+    #[serde(rename = "providerID")]
+    provider_id: String,
     conditions: Vec<Condition>,
 }
 
@@ -46,21 +41,29 @@ impl NodeClaim {
     pub fn summary(&self) -> Option<Claim> {
         let class = &self.spec.node_class_ref;
         let condition = |kind: &str| self.status.conditions.iter().find(|c| c.r#type == kind && c.status == "True");
-        (class.group == NODE_CLASS.group()).then(|| Claim {
+        let label = |key: &str| self.metadata.labels.as_ref().and_then(|labels| labels.get(key));
+        class.ec2_class().map(|class| Claim {
             name: self.metadata.name.clone().unwrap_or_default(),
-            pool: self.metadata.labels.as_ref().and_then(|labels| labels.get(POOL_LABEL)).cloned().unwrap_or_default(),
-            class: class.name.clone(),
+            pool: label(POOL_LABEL).cloned().unwrap_or_default(),
+            class: class.into(),
             node: self.status.node_name.clone(),
             created: self.metadata.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
             drift: condition("Drifted").map(|condition| condition.reason.clone()),
             chosen: condition("DisruptionReason").is_some(),
             deleting: self.metadata.deletion_timestamp.is_some(),
+            reserved: label("karpenter.sh/capacity-type").is_some_and(|kind| kind == "reserved"),
         })
     }
 }
 
 pub async fn all(kube: &Kube) -> Result<Vec<Claim>> {
     kube.collect(Query::all(NODE_CLAIM), |claim: NodeClaim| claim.summary()).await
+}
+
+/// The ids of the EC2 instances that have a claim.
+pub async fn instances(kube: &Kube) -> Result<Vec<String>> {
+    kube.collect(Query::all(NODE_CLAIM), |claim: NodeClaim| claim.status.provider_id.rsplit('/').next().map(Into::into))
+        .await
 }
 
 /// The metadata of a pool's claims, straight from the API server: a deletion never rests on a cache.

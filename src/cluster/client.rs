@@ -52,6 +52,11 @@ pub enum Write {
         key: Key,
         patch: Value,
     },
+    /// A merge patch under [`marks::HOLDS_MANAGER`].
+    Hold {
+        key: Key,
+        patch: Value,
+    },
     Create {
         key: Key,
         document: Value,
@@ -166,9 +171,9 @@ impl Kube {
         }
     }
 
-    /// Has the API server check a document strictly, and store nothing.
-    pub async fn dry_run(&self, key: &Key, document: &Value) -> kube::Result<()> {
-        self.patch(key, &apply_params().dry_run(), Patch::Apply(document)).await.map(drop)
+    /// Has the API server check a document strictly, and say what it would store.
+    pub async fn dry_run(&self, key: &Key, document: &Value) -> kube::Result<Object> {
+        self.patch(key, &apply_params().dry_run(), Patch::Apply(document)).await
     }
 
     pub async fn patch_status(&self, key: &Key, json_patch: &Value) -> kube::Result<()> {
@@ -192,6 +197,10 @@ impl Kube {
                 self.patch(key, &apply_params(), Patch::Apply(&document)).await.map(Some)
             }
             Write::Merge { key, patch } => self.patch(key, &merge_params(), Patch::Merge(patch)).await.map(Some),
+            Write::Hold { key, patch } => {
+                let params = PatchParams { field_manager: Some(marks::HOLDS_MANAGER.into()), ..PatchParams::default() };
+                self.patch(key, &params, Patch::Merge(patch)).await.map(Some)
+            }
             Write::Create { key, document } => {
                 let params = PostParams { field_manager: Some(marks::FIELD_MANAGER.into()), ..PostParams::default() };
                 let request = url(key.kind, key.namespace.as_deref()).create(&params, document.to_string().into());
@@ -263,10 +272,14 @@ fn unless_missing<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
     }
 }
 
+fn retrying(what: &str, why: impl std::fmt::Display) -> Problem {
+    Problem::retrying(format!("could not {what}, and will retry: {why}"), format!("could not {what}: {why}"))
+}
+
 /// Tells API errors that clear by themselves from those that need a person.
 pub fn problem(what: &str, error: &kube::Error) -> Problem {
     let kube::Error::Api(status) = error else {
-        return Problem::waiting(Reason::Retrying, format!("could not {what}, and will retry: {error}"));
+        return retrying(what, error);
     };
     let message = status.message.trim();
     let refused = |reason, fix| Problem::stalled(reason, format!("could not {what}: {message}"), fix);
@@ -281,6 +294,6 @@ pub fn problem(what: &str, error: &kube::Error) -> Problem {
             refused(Reason::Refused, "correct the field that the message names")
         }
         409 => Problem::waiting(Reason::Outdated, format!("will {what} again, as it changed meanwhile")),
-        _ => Problem::waiting(Reason::Retrying, format!("could not {what}, and will retry: {message}")),
+        _ => retrying(what, message),
     }
 }

@@ -5,7 +5,7 @@ use crate::desired::pools::class_of;
 use crate::model::kinds::{NODE_CLASS, NODE_POOL};
 use crate::model::{Object, Result};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Fleet {
     pub pools: Vec<Object>,
     pub classes: Vec<Object>,
@@ -15,9 +15,16 @@ pub struct Fleet {
 
 impl Fleet {
     pub async fn read(kube: &Kube) -> Result<Self> {
-        let (pools, classes) = futures::try_join!(kube.list(Query::all(NODE_POOL)), kube.list(Query::all(NODE_CLASS)))?;
-        let (pools, others): (Vec<_>, Vec<_>) = pools.into_iter().partition(|pool| class_of(pool.spec()).is_some());
-        Ok(Self { pools, classes, other_pools: others.iter().map(|pool| pool.name().into()).collect() })
+        let ((pools, other_pools), classes) =
+            futures::try_join!(Self::read_pools(kube), kube.list(Query::all(NODE_CLASS)))?;
+        Ok(Self { pools, classes, other_pools })
+    }
+
+    /// The pools, and the names of those of other providers.
+    pub async fn read_pools(kube: &Kube) -> Result<(Vec<Object>, Vec<String>)> {
+        let all = kube.list(Query::all(NODE_POOL)).await?;
+        let (pools, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|pool| class_of(pool.spec()).is_some());
+        Ok((pools, others.iter().map(|pool| pool.name().into()).collect()))
     }
 
     pub fn pool(&self, name: &str) -> Option<&Object> {

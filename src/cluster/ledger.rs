@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::HOME;
 use crate::desired::Manifest;
+use crate::desired::defaults::Resolved;
 use crate::desired::karpenter::Identity;
 use crate::desired::versions::Version;
 use crate::model::fields::text;
@@ -18,6 +19,8 @@ use crate::model::kinds::{CONFIG_MAP, Key};
 use crate::model::{Object, Problem, Reason, Result};
 
 const FORMAT: &str = "1";
+/// The same content. The first release stalls on it, which is wanted while it would do what costs nodes.
+const FORMAT_TO_STOP_FIRST_RELEASE: &str = "2";
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -38,6 +41,19 @@ pub struct Ledger {
     /// The CA bundle that Karpenter was last given, for when its Deployment has been deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca_bundle: Option<String>,
+    /// A digest of the settings that Karpenter was last given, and the image if it had a tag of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub karpenter_settings: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub karpenter_image: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub defaults: Option<Resolved>,
+    /// What became of the approvals that are for no managed pool. `rollout/` reads it.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub approvals: Value,
+    /// Karpenter waits because of orphaned instances, or a subnet is kept that has lost its route.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stops_first_release: bool,
     /// How CoreDNS was before a stack first moved it.
     #[serde(rename = "coreDNS")]
     pub core_dns: Option<CoreDnsBefore>,
@@ -69,7 +85,7 @@ impl Ledger {
     pub fn read(live: Option<&Object>) -> Result<Self> {
         let Some(live) = live else { return Ok(Self::default()) };
         let format = text(&live["data"]["format"]);
-        if format.parse::<u32>().is_ok() && format != FORMAT {
+        if format.parse::<u32>().is_ok() && ![FORMAT, FORMAT_TO_STOP_FIRST_RELEASE].contains(&format) {
             let cause = format!("{} has format {format}, which a newer kfs wrote", Self::key());
             return Err(Problem::stalled(Reason::LedgerTooNew, cause, "upgrade the operator again"));
         }
@@ -81,6 +97,7 @@ impl Ledger {
     }
 
     pub fn manifest(&self) -> Manifest {
-        Manifest::new(Self::key(), json!({"data": {"format": FORMAT, "ledger.json": format!("{:#}", json!(self))}}))
+        let format = if self.stops_first_release { FORMAT_TO_STOP_FIRST_RELEASE } else { FORMAT };
+        Manifest::new(Self::key(), json!({"data": {"format": format, "ledger.json": format!("{:#}", json!(self))}}))
     }
 }

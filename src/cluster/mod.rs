@@ -1,13 +1,15 @@
 //! The Kubernetes side: reading objects, diffing them (pure), and writing them.
 
 pub mod apply;
+pub mod approvals;
 pub mod authority;
 pub mod aws_auth;
 pub mod claims;
 mod client;
+pub mod constraints;
 pub mod fleet;
 pub mod karpenter;
-mod lean;
+pub mod lean;
 pub mod ledger;
 mod ownership;
 pub mod pods;

@@ -5,7 +5,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::api::marks::FIELD_MANAGER;
+use crate::api::marks::{FIELD_MANAGER, HOLDS_MANAGER};
 use crate::model::Object;
 use crate::model::fields::{items, text};
 
@@ -21,7 +21,7 @@ pub enum Reach {
 }
 
 /// Their labels and annotations are bookkeeping that must survive an adoption.
-const CONTROLLERS: [&str; 3] = ["karpenter", "kube-apiserver", "kube-controller-manager"];
+const CONTROLLERS: [&str; 4] = [HOLDS_MANAGER, "karpenter", "kube-apiserver", "kube-controller-manager"];
 
 fn entries(live: &Object) -> &[Value] {
     items(&live["metadata"]["managedFields"])
@@ -36,21 +36,13 @@ pub fn applied(live: &Object) -> &Value {
     entries(live).iter().find(|entry| is_our_apply(entry)).map_or(&Value::Null, |entry| &entry["fieldsV1"])
 }
 
-/// Whether kfs set an annotation with a patch, as opposed to a user or the stack's spec.
-pub fn patched_by_us(live: &Object, annotation: &str) -> bool {
-    entries(live).iter().any(|entry| {
-        let set = &entry["fieldsV1"]["f:metadata"]["f:annotations"][format!("f:{annotation}")];
-        entry["manager"] == FIELD_MANAGER && entry["operation"] == "Update" && !set.is_null()
-    })
-}
-
 /// The part of another manager's fields that is in reach.
 fn in_reach(entry: &Value, reach: Reach) -> Value {
     let manager = text(&entry["manager"]);
     if is_our_apply(entry) || entry["subresource"] == "status" {
         return json!({});
     }
-    // kfs's own patches, such as a hold, last only until the next apply.
+    // kfs's own patches last only until the next apply.
     let ours = manager == FIELD_MANAGER;
     let by_hand = manager.starts_with("kubectl") && manager != "kubectl-rollout";
     let mut taken = entry["fieldsV1"].as_object().cloned().unwrap_or_default();

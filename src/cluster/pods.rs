@@ -19,7 +19,7 @@ use crate::model::kinds::{Key, PDB, POD};
 use crate::model::{Condition, Impact, Result, Step, Verb};
 
 pub const FARGATE_SCHEDULER: &str = "fargate-scheduler";
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
+pub(super) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {

@@ -14,9 +14,9 @@ use serde_json::json;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
+use crate::api::marks::OPERATOR_LEASE as NAME;
 use crate::cluster::{self, Kube};
 use crate::model::{Problem, Reason, Result};
-use crate::overview::OPERATOR_LEASE as NAME;
 use crate::write_deadline::WriteDeadline;
 
 /// Others take over once the lease has not changed for this long.

@@ -5,7 +5,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use crate::api::{AwsStatus, PoolStatus, RolloutState, RolloutStatus, StackStatus, marks};
+use crate::api::{AwsStatus, RolloutState, RolloutStatus, StackStatus, marks};
 use crate::model::{Object, Problem, listing};
 use crate::reconcile::{Report, Stage};
 
@@ -17,8 +17,11 @@ const LONGEST_SUMMARY: usize = 100;
 type Verdict = (&'static str, &'static str, &'static str, String);
 
 pub fn of(stack: &Object, before: &StackStatus, report: &Report, now: Timestamp) -> StackStatus {
-    let node_pools =
-        if report.pools_counted || !report.pools.is_empty() { report.pools.clone() } else { before.node_pools.clone() };
+    let (node_pools, orphaned_instances, approve_all) = match &report.pools {
+        Some(pools) => (pools.clone(), report.orphaned_instances.clone(), report.approve_all.clone()),
+        None => (before.node_pools.clone(), before.orphaned_instances.clone(), before.approve_all.clone()),
+    };
+    let all = Vec::from_iter(node_pools.iter().filter_map(|pool| pool.rollout.as_ref()).chain(&orphaned_instances));
     let suspended = stack.spec()["suspend"] == true && !stack.is_deleting();
     let stages = Stage::ALL.map(|stage| stage_verdict(report, stage));
     let mut problems: Vec<&Problem> = report.problems.iter().map(|(_, problem)| problem).collect();
@@ -42,7 +45,7 @@ pub fn of(stack: &Object, before: &StackStatus, report: &Report, now: Timestamp)
         }
         None => vec![("Ready", "True", "Converged", "Karpenter is running on Fargate.".into())],
     };
-    let rollouts = rollout_verdict(&node_pools);
+    let rollouts = rollout_verdict(&all, approve_all.as_deref());
     let summary = match (&verdicts[0], &rollouts) {
         (("Ready", "True", "Converged", _), Some((.., message))) => message.clone(),
         ((.., message), _) => message.clone(),
@@ -62,9 +65,11 @@ pub fn of(stack: &Object, before: &StackStatus, report: &Report, now: Timestamp)
         karpenter_version: report.karpenter_version.map(|version| version.to_string()),
         pools: managed().count().try_into().ok(),
         nodes: Some(managed().map(|pool| pool.nodes).sum()),
-        awaiting_approval: Some(in_state(&node_pools, RolloutState::Pending).map(|rollout| rollout.nodes).sum()),
+        awaiting_approval: Some(in_state(&all, RolloutState::Pending).map(|rollout| rollout.nodes).sum()),
         aws: if report.aws == AwsStatus::default() { before.aws.clone() } else { report.aws.clone() },
         node_pools,
+        orphaned_instances,
+        approve_all,
     }
 }
 
@@ -109,28 +114,31 @@ fn stage_verdict(report: &Report, stage: Stage) -> Verdict {
     }
 }
 
-fn in_state(pools: &[PoolStatus], state: RolloutState) -> impl Iterator<Item = &RolloutStatus> {
-    pools.iter().filter_map(move |pool| pool.rollout.as_ref().filter(|rollout| rollout.state == state))
+fn in_state<'a>(all: &[&'a RolloutStatus], state: RolloutState) -> impl Iterator<Item = &'a RolloutStatus> {
+    all.iter().copied().filter(move |rollout| rollout.state == state)
 }
 
-fn rollout_verdict(pools: &[PoolStatus]) -> Option<Verdict> {
-    let nodes = |state| in_state(pools, state).map(|rollout| rollout.nodes).sum::<i64>();
-    let ids = |state| listing(in_state(pools, state).map(|rollout| &rollout.id));
-    let (status, reason, message) = if in_state(pools, RolloutState::Pending).next().is_some() {
+fn rollout_verdict(all: &[&RolloutStatus], approve_all: Option<&str>) -> Option<Verdict> {
+    let nodes = |state| in_state(all, state).map(|rollout| rollout.nodes).sum::<i64>();
+    let ids = |state| listing(in_state(all, state).map(|rollout| &rollout.id));
+    let (status, reason, message) = if in_state(all, RolloutState::Pending).next().is_some() {
         let (nodes, ids) = (nodes(RolloutState::Pending), ids(RolloutState::Pending));
+        let at_once = approve_all.map(|id| format!(" {id} stands for all of them.")).unwrap_or_default();
         (
             "True",
             "AwaitingApproval",
-            format!("{nodes} node(s) await approval: {ids}. Add the id to spec.approvals, or run `kfs approve ID`."),
+            format!(
+                "{nodes} node(s) await approval: {ids}. Add the id to spec.approvals, or run `kfs approve ID`.{at_once}"
+            ),
         )
-    } else if let Some(blocked) = in_state(pools, RolloutState::Blocked).next() {
+    } else if let Some(blocked) = in_state(all, RolloutState::Blocked).next() {
         (
             "True",
             "Blocked",
             format!("Rollout {} is blocked. {}.", blocked.id, blocked.message.as_deref().unwrap_or_default()),
         )
     } else {
-        in_state(pools, RolloutState::Rolling).next()?;
+        in_state(all, RolloutState::Rolling).next()?;
         (
             "False",
             "Rolling",

@@ -1,4 +1,4 @@
-//! Watches that wake the loop, and the cache of NodeClaims. Of all else only metadata is watched.
+//! Watches that wake the loops, and the cache of NodeClaims. Of all else only metadata is watched.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Debug;
@@ -7,18 +7,19 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
-use kube::api::{ApiResource, DynamicObject, ObjectMeta, PartialObjectMeta};
+use kube::api::{ApiResource, ObjectMeta};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::Notify;
 
 use crate::api::marks;
-use crate::cluster::claims::NodeClaim;
-use crate::cluster::{HOME, PAGE, aws_auth};
+use crate::cluster::claims::{self, NodeClaim};
+use crate::cluster::lean::Metadata;
+use crate::cluster::{HOME, Kube, PAGE, aws_auth};
 use crate::desired::karpenter::NAME_LABEL;
-use crate::model::Claim;
 use crate::model::kinds::{self, Kind};
+use crate::model::{Claim, Claims, Result};
 use crate::sync::lock;
 
 /// The kinds that a stack writes, all of which carry its label.
@@ -47,9 +48,13 @@ pub struct Shared {
     pub edits: Notify,
     /// Only a status or a NodeClaim changed.
     pub churn: Notify,
+    /// The same news, for the loop that keeps the holds.
+    pub stack_edits: Notify,
+    pub pool_edits: Notify,
+    pub claim_changes: Notify,
     /// Wakes the watches whose CRD was missing.
     crd_changed: Notify,
-    /// `None` while the watch is behind, and then a pass lists the claims itself.
+    /// `None` while the watch is behind, and then the claims are listed.
     claims: Mutex<Option<BTreeMap<String, Claim>>>,
 }
 
@@ -81,8 +86,21 @@ impl Watches {
         watches
     }
 
-    pub fn claims(&self) -> Option<Vec<Claim>> {
-        self.cached_claims().as_ref().map(|claims| claims.values().cloned().collect())
+    pub async fn claims(&self, kube: &Kube) -> Result<Claims> {
+        let cached = self.cached_claims().as_ref().map(|claims| claims.values().cloned().collect());
+        match cached {
+            Some(claims) => Ok(claims),
+            None => Ok(claims::all(kube).await?.into_iter().collect()),
+        }
+    }
+
+    fn announce_edit(&self, kind: Kind) {
+        self.edits.notify_one();
+        if kind == kinds::STACK {
+            self.stack_edits.notify_one();
+        } else if kind == kinds::NODE_POOL {
+            self.pool_edits.notify_one();
+        }
     }
 
     /// The pass that is about to start will see all that has been announced so far.
@@ -103,7 +121,7 @@ impl Watches {
             kind: kind.name.into(),
             plural: kind.plural.into(),
         };
-        let api: Api<PartialObjectMeta<DynamicObject>> = match namespace {
+        let api: Api<Metadata> = match namespace {
             Some(namespace) => Api::namespaced_with(client, namespace, &resource),
             None => Api::all_with(client, &resource),
         };
@@ -113,14 +131,14 @@ impl Watches {
                 Some(Event::Apply(object) | Event::InitApply(object)) => {
                     let print = hasher.hash_one(fingerprint(&object.metadata));
                     let edited = seen.insert(object.metadata.uid, print) != Some(print);
-                    if edited { &self.edits } else { &self.churn }.notify_one();
+                    if edited { self.announce_edit(kind) } else { self.churn.notify_one() }
                 }
                 Some(Event::Delete(object)) => {
                     seen.remove(&object.metadata.uid);
-                    self.edits.notify_one();
+                    self.announce_edit(kind);
                 }
                 Some(Event::Init) => seen.clear(),
-                Some(Event::InitDone) => self.edits.notify_one(),
+                Some(Event::InitDone) => self.announce_edit(kind),
                 None => return,
             }
             if kind == kinds::CRD {
@@ -154,6 +172,7 @@ impl Watches {
             };
             if changed {
                 self.churn.notify_one();
+                self.claim_changes.notify_one();
             }
         })
         .await;

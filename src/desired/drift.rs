@@ -43,6 +43,10 @@ pub struct Edit<'a> {
     pub version: [Version; 2],
     /// Karpenter's setting, if it has one.
     pub ca_bundle: [Option<&'a str>; 2],
+    /// The gate `ReservedCapacity` is turned off.
+    pub drops_reserved_capacity: bool,
+    /// The controller gets another image, of which nothing is known.
+    pub has_unknown_image: bool,
     pub network: &'a Network,
 }
 
@@ -115,7 +119,7 @@ impl Node {
 }
 
 /// A value as Karpenter's hash sees it: order never matters.
-fn unordered(value: &Value) -> Value {
+pub fn unordered(value: &Value) -> Value {
     match value {
         Value::Array(list) => {
             let mut list: Vec<Value> = list.iter().map(unordered).collect();
@@ -133,7 +137,7 @@ fn differing(sides: [&Value; 2]) -> impl Iterator<Item = &str> {
 }
 
 /// The spec of a pool's template or of a claim, with its default filled in and its durations by value.
-fn node_spec(spec: &Value) -> Value {
+pub fn node_spec(spec: &Value) -> Value {
     let mut spec = spec.clone();
     fill(&mut spec, "expireAfter", json!("720h"));
     for field in ["expireAfter", "terminationGracePeriod"] {
@@ -149,6 +153,14 @@ fn karpenter_itself(edit: Edit, tally: &mut Tally) {
     let [hashed_bundle, hashes_bundle] = edit.version.map(|version| version.has(Since::CaBundleInHash));
     if from.line() != to.line() && (hashed_bundle != hashes_bundle || to.line() > NEWEST.line()) {
         tally.add("spec.karpenter.version".into(), CLASS_DRIFT, |_| Fate::MayDrift);
+    }
+    if edit.has_unknown_image {
+        tally.add("spec.karpenter.image".into(), UNKNOWN, |_| Fate::MayDrift);
+    }
+    if edit.drops_reserved_capacity {
+        let is_reserved = |node: &Node| node.label("karpenter.sh/capacity-type") == Some("reserved");
+        let field = "spec.karpenter.featureGates[ReservedCapacity]".into();
+        tally.add(field, "CapacityReservationDrift", |node| if is_reserved(node) { Fate::Drifts } else { Fate::Stays });
     }
     let field = format!("spec.karpenter.env[{CA_BUNDLE_VARIABLE}]");
     match edit.ca_bundle {

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::api::{StringMap, marks};
 use crate::model::kinds::Key;
+use crate::model::{Object, digest_of};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Manifest {
@@ -47,6 +48,11 @@ impl Manifest {
 
     pub fn spec(&self) -> &Value {
         &self.body["spec"]
+    }
+
+    /// Whether this is what kfs last applied to a live object, whatever others have done to it since.
+    pub fn was_applied_to(&self, live: &Object, stack: &str) -> bool {
+        live.annotation(marks::APPLIED) == Some(&digest_of(&self.document(stack)))
     }
 
     /// The whole object, marked as the stack's. There is never an ownerReference: through one, the

@@ -29,7 +29,9 @@ pub fn fill(map: &mut Value, key: &str, default: Value) {
 
 pub(super) fn check_metadata(path: &str, labels: &StringMap, annotations: &StringMap) -> Result<()> {
     let reserved = |key: &&String| {
-        is_karpenters_hash(key) || (key.starts_with("karpenterfargate.dev/") && *key != marks::ALLOW_DELETE)
+        is_karpenters_hash(key)
+            || (key.starts_with("karpenterfargate.dev/")
+                && ![marks::ALLOW_DELETE, marks::ALLOW_UNHOLD].contains(&key.as_str()))
     };
     for (field, map) in [("labels", labels), ("annotations", annotations)] {
         if let Some(key) = map.keys().find(reserved) {

@@ -10,15 +10,13 @@ use serde_json::{Value, json};
 use super::Manifest;
 use super::node_fields::{self, fill};
 use super::versions::Version;
-use crate::api::{DEFAULT_NAME, NodePool, RolloutMode, StackSpec, marks};
+use crate::api::{DEFAULT_NAME, NodePool, StackSpec};
 use crate::model::fields::{items, text};
 use crate::model::kinds::{NODE_CLASS, NODE_POOL};
-use crate::model::rollout::{self, Record};
 use crate::model::{Problem, Reason, Result, listing};
 
 const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 const ARCHITECTURE: &str = "kubernetes.io/arch";
-const MOST_BUDGETS: usize = 50;
 
 pub fn path(name: &str) -> String {
     format!("spec.nodePools[{name}]")
@@ -41,13 +39,6 @@ pub fn render(pool: &NodePool, stack: &StackSpec, version: Version) -> Result<Ma
             "set spec.karpenter.featureGates.StaticCapacity to true",
         ));
     }
-    if pool.rollout == RolloutMode::Manual && items(&spec["disruption"]["budgets"]).len() >= MOST_BUDGETS {
-        return Err(Problem::invalid(
-            format!("{path}.spec.disruption.budgets"),
-            format!("Karpenter allows {MOST_BUDGETS} budgets, and the hold of a Manual pool needs one of them"),
-            format!("list at most {}", MOST_BUDGETS - 1),
-        ));
-    }
     if let Some(disruption) = spec.get_mut("disruption") {
         fill(disruption, "consolidateAfter", json!("0s"));
     }
@@ -66,16 +57,6 @@ pub fn render(pool: &NodePool, stack: &StackSpec, version: Version) -> Result<Ma
 
     let manifest = Manifest::new(NODE_POOL.named(&pool.name), json!({"spec": spec}));
     Ok(manifest.labels(&pool.labels).annotations(&pool.annotations).with_finalizer())
-}
-
-/// Adds the pool's rollout record and, unless the pool is Automatic or a rollout runs, the hold.
-pub fn with_rollout(mut manifest: Manifest, mode: RolloutMode, record: &Record) -> Manifest {
-    if mode == RolloutMode::Manual {
-        let held = rollout::with_hold(&manifest.spec()["disruption"]);
-        manifest.body["spec"]["disruption"] =
-            if record.running.is_some() { rollout::without_hold(&held) } else { held };
-    }
-    manifest.annotation(marks::ROLLOUT, &record.annotation())
 }
 
 /// The name of the EC2NodeClass that a pool's spec refers to, if that is the kind it refers to.

@@ -7,7 +7,6 @@ const FIELD: &str = "spec.subnetIds";
 
 /// Sorted, so that the order in which they were listed changes nothing.
 pub fn choose(listed: &[String], cluster: &Cluster, network: &Network) -> Result<Vec<String>> {
-    let reach = |id: &String| network.subnets.iter().find(|subnet| subnet.id == *id).map(|subnet| subnet.reach);
     let usable = || {
         let private = network.subnets.iter().filter(|subnet| subnet.reach == Reach::Private);
         listing(private.map(|subnet| format!("{} ({})", subnet.id, subnet.zone)))
@@ -18,7 +17,7 @@ pub fn choose(listed: &[String], cluster: &Cluster, network: &Network) -> Result
     };
 
     for id in listed {
-        match reach(id) {
+        match network.reach(id) {
             None => {
                 return refuse(
                     Reason::SubnetNotFound,
@@ -37,7 +36,7 @@ pub fn choose(listed: &[String], cluster: &Cluster, network: &Network) -> Result
     }
     let mut chosen = listed.to_vec();
     if chosen.is_empty() {
-        chosen.extend(cluster.subnet_ids.iter().filter(|id| reach(id) == Some(Reach::Private)).cloned());
+        chosen.extend(cluster.subnet_ids.iter().filter(|id| network.reach(id) == Some(Reach::Private)).cloned());
     }
     if chosen.is_empty() {
         let cause = format!(

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::versions::{self, NEWEST};
+use super::karpenter::Identity;
+use super::versions::NEWEST;
 use super::{Manifest, classes, karpenter, known_fields, node_fields, pools, schema, tags, workloads};
 use crate::api::{self, StackSpec};
 use crate::model::kinds::STACK;
@@ -34,12 +35,15 @@ pub fn admit(stack: &Value, live: Option<&Value>) -> Result<StackSpec, Vec<Probl
 
 /// What would stall the stack in any cluster.
 pub fn check(spec: &StackSpec) -> Vec<Problem> {
-    let version = versions::choose(&spec.karpenter, None, None);
+    let version = super::image::version(&spec.karpenter, None, None);
     let mut results = vec![tags::check(&spec.tags), version.clone().map(drop)];
     let version = version.unwrap_or(NEWEST);
     results.push(karpenter::check(&spec.karpenter, version));
     let all = &spec.fargate.workloads;
-    results.extend(all.iter().map(|workload| workloads::check(workload, all, &[])));
+    results.extend(
+        all.iter()
+            .map(|workload| workloads::check(workload, spec, &Identity::new(spec.karpenter.namespace()).pods(), &[])),
+    );
     let mut problems: Vec<Problem> = results.into_iter().filter_map(Result::err).collect();
 
     let mut check_fields = |path: String, manifest: Result<Manifest>, fields: &Value| match manifest {

@@ -6,7 +6,7 @@ use super::Manifest;
 use super::facts::Cluster;
 use super::names::Names;
 use super::profiles::{Selector, has_wildcard};
-use crate::api::{Logging, StringMap, Workload};
+use crate::api::{Logging, Placement, StackSpec, StringMap, Workload};
 use crate::model::kinds::{CONFIG_MAP, Key, NAMESPACE, SERVICE_ACCOUNT};
 use crate::model::{Problem, Reason, Result};
 
@@ -25,7 +25,8 @@ pub fn path(workload: &Workload) -> String {
     format!("spec.fargate.workloads[{}]", workload.name)
 }
 
-pub fn check(workload: &Workload, all: &[Workload], daemon_sets: &[DaemonSet]) -> Result<()> {
+/// `karpenter` selects the pods of Karpenter.
+pub fn check(workload: &Workload, spec: &StackSpec, karpenter: &Selector, daemon_sets: &[DaemonSet]) -> Result<()> {
     let selector = Selector::of(workload);
     let refuse =
         |cause: String, fix: &str| Err(Problem::stalled(Reason::SelectorTooWide, cause, fix).at(path(workload)));
@@ -44,6 +45,19 @@ pub fn check(workload: &Workload, all: &[Workload], daemon_sets: &[DaemonSet]) -
             "add labels that those pods lack",
         );
     }
+    let mut core_dns = Selector::core_dns();
+    core_dns.labels.insert("eks.amazonaws.com/component".into(), "coredns".into());
+    let core_dns = (spec.core_dns.placement != Placement::Unmanaged).then_some(("CoreDNS", &core_dns));
+    let mut placed = [("Karpenter", karpenter)].into_iter().chain(core_dns);
+    if let Some((whose, _)) = placed.find(|(_, pods)| selector.matches(&pods.namespace, &pods.labels)) {
+        let cause =
+            format!("it selects the pods of {whose}, which the stack places itself and must never stop all at once");
+        return Err(Problem::invalid(
+            path(workload),
+            cause,
+            "add labels that those pods lack, or narrow the namespace",
+        ));
+    }
     let Some(account) = &workload.service_account else { return Ok(()) };
     let field = format!("{}.serviceAccount", path(workload));
     if has_wildcard(&workload.namespace) {
@@ -58,7 +72,7 @@ pub fn check(workload: &Workload, all: &[Workload], daemon_sets: &[DaemonSet]) -
             && other.namespace == workload.namespace
             && other.service_account.as_ref().is_some_and(|theirs| theirs.name == account.name)
     };
-    match all.iter().find(shares) {
+    match spec.fargate.workloads.iter().find(shares) {
         Some(other) => Err(Problem::invalid(
             field,
             format!("workload {} names the same service account, which can have only one role", other.name),

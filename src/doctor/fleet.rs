@@ -8,7 +8,7 @@ use crate::desired::selectors::{self, Unmatched};
 use crate::model::class::{ClassSpec, FAULTS};
 use crate::model::pool::{Budget, DRIFTED, PoolSpec};
 use crate::model::{Condition, Object, Reason, Result, listing};
-use crate::reconcile::fleet::record_of;
+use crate::rollout::Record;
 
 const HOLD: &str = r#"{reasons: [Drifted], nodes: "0"}"#;
 
@@ -141,7 +141,9 @@ pub fn drift(site: &Site, found: &mut Findings) -> Result<()> {
     let holds = |budget: &Budget| budget.is_zero() && budget.covers(DRIFTED);
     for pool in &fleet.pools {
         let (name, spec) = (pool.name(), PoolSpec::of(pool.spec()));
-        if spec.disruption.budgets().iter().any(holds) || record_of(pool).running.is_some() {
+        if spec.disruption.budgets().iter().any(holds)
+            || Record::stored(pool).is_some_and(|record| record.running.is_some())
+        {
             continue;
         }
         let hold = match pool.is_labelled() {

@@ -13,7 +13,7 @@ mod fargate;
 mod finding;
 mod fleet;
 mod iam;
-pub mod in_pass;
+mod in_pass;
 mod interruption;
 mod karpenter_pod;
 mod launches;
@@ -27,7 +27,4 @@ mod webhooks;
 
 pub use diagnosis::{Diagnosis, Status, Verdict, examine};
 pub use finding::{Finding, Level};
-
-use self::checks::{CHECKS, InController};
-use self::diagnosis::diagnose;
-use self::observation::observe;
+pub use in_pass::Checkup;

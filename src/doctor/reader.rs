@@ -45,8 +45,7 @@ impl Reader<'_> {
 
     pub async fn kubernetes<T>(&self, read: impl Future<Output = Result<T>>) -> Result<T> {
         self.in_time("the API server", read).await?.map_err(|problem| {
-            let mut problem = problem.given_up();
-            problem.cause = problem.cause.replace(", and will retry", "");
+            let problem = problem.given_up();
             match problem.reason {
                 Reason::Forbidden => problem.fixed_by("let this Kubernetes user read it"),
                 _ => problem.fixed_by("check kubectl's current context and the network, then try again"),

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::pools::add_pool;
 use crate::api::{Placement, marks};
 use crate::aws::{self, Aws, instance_profile, network, role};
 use crate::cluster::fleet::Fleet;
@@ -101,7 +102,7 @@ fn add_fleet(import: &mut Import, fleet: &Fleet) {
             Some(_) if spec.template.metadata.annotations.contains_key(marks::RETIRING) => {
                 import.notes.push(format!("Pool {} is left out, as an earlier stack was retiring it.", pool.name()));
             }
-            Some(_) => import.add_pool(pool),
+            Some(_) => add_pool(import, pool),
         }
     }
     for name in &fleet.other_pools {

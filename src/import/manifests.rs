@@ -1,5 +1,6 @@
 //! `kfs import -f`: pools and classes from files.
 
+use super::pools::add_pool;
 use crate::api::DEFAULT_NAME;
 use crate::desired::import::Import;
 use crate::desired::{classes, pools};
@@ -41,7 +42,7 @@ pub fn convert(cluster: &str, documents: &[Document]) -> Result<Import> {
         if document.name().is_empty() || !object["spec"].is_object() {
             return refuse("", format!("this {} lacks its name or its spec", kind.name), "give it both".into());
         }
-        if kind == NODE_POOL { import.add_pool(object) } else { import.add_class(object) }
+        if kind == NODE_POOL { add_pool(&mut import, object) } else { import.add_class(object) }
     }
     if import.spec.pools().is_empty() && import.spec.classes().is_empty() {
         let cause =

@@ -2,6 +2,8 @@
 
 mod live;
 mod manifests;
+mod pools;
 
 pub use live::run;
 pub use manifests::{at_source, convert};
+pub use pools::add_pool;

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::fields::{self, FieldChange};
+use super::problem::listing;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -42,6 +43,9 @@ pub struct Change {
     pub name: String,
     pub fields: Vec<FieldChange>,
     pub impact: Impact,
+    /// It is a step of a rollout.
+    #[serde(skip)]
+    pub is_rollout: bool,
 }
 
 /// A change together with the write that makes it.
@@ -53,7 +57,7 @@ pub struct Step<W> {
 
 impl Change {
     pub fn new(system: System, verb: Verb, kind: &'static str, name: impl Into<String>) -> Self {
-        Self { system, verb, kind, name: name.into(), fields: Vec::new(), impact: Impact::None }
+        Self { system, verb, kind, name: name.into(), fields: Vec::new(), impact: Impact::None, is_rollout: false }
     }
 
     pub fn aws(verb: Verb, kind: &'static str, name: impl Into<String>) -> Self {
@@ -71,18 +75,24 @@ impl Change {
         self.between(&Value::Null, to)
     }
 
+    pub fn is(&self, verb: Verb, kind: &str, name: &str) -> bool {
+        self.verb == verb && self.kind == kind && self.name == name
+    }
+
+    pub fn costs_nodes(&self) -> bool {
+        self.impact >= Impact::ReplacesNodes
+    }
+
     /// Whether this, made to a settled stack, undoes what someone else did. Rollouts and the
     /// clean-up after them are the stack's own doing.
     pub fn is_repair(&self) -> bool {
-        let is_rollout =
-            self.fields.iter().any(|field| field.path.contains(crate::api::marks::ROLLOUT) && !field.from.is_null());
         let is_deletion = self
             .fields
             .iter()
             .any(|field| field.path.contains(crate::api::marks::ALLOW_DELETE) || field.path == "metadata.finalizers");
         matches!(self.verb, Verb::Create | Verb::Update)
             && self.impact <= Impact::RestartsPods
-            && !is_rollout
+            && !self.is_rollout
             && !is_deletion
     }
 
@@ -114,7 +124,7 @@ impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {}", self.verb.as_str(), self.kind, self.name)?;
         if self.verb == Verb::Update && !self.fields.is_empty() {
-            write!(f, " ({})", super::listing(self.fields.iter().map(|field| &field.path)))?;
+            write!(f, " ({})", listing(self.fields.iter().map(|field| &field.path)))?;
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! The little that kfs needs to know of a NodeClaim. A cluster may have thousands.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,11 +16,41 @@ pub struct Claim {
     /// Karpenter has picked it to go, and may still be starting its replacement.
     pub chosen: bool,
     pub deleting: bool,
+    /// It runs in a capacity reservation.
+    pub reserved: bool,
 }
 
 impl Claim {
     /// Drifted, and not already on its way out.
     pub fn awaits_replacement(&self) -> bool {
         self.drift.is_some() && !self.deleting
+    }
+}
+
+/// A cluster's claims, by pool.
+#[derive(Clone, Debug, Default)]
+pub struct Claims(BTreeMap<String, Vec<Claim>>);
+
+impl Claims {
+    pub fn of(&self, pool: &str) -> &[Claim] {
+        self.0.get(pool).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Claim> {
+        self.0.values().flatten()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl FromIterator<Claim> for Claims {
+    fn from_iter<I: IntoIterator<Item = Claim>>(claims: I) -> Self {
+        let mut by_pool = BTreeMap::<_, Vec<_>>::new();
+        for claim in claims {
+            by_pool.entry(claim.pool.clone()).or_default().push(claim);
+        }
+        Self(by_pool)
     }
 }

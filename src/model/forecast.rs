@@ -13,10 +13,21 @@ pub struct Forecast {
     pub deferred: Option<Deferred>,
     /// The pools that have nodes.
     pub pools: Vec<PoolForecast>,
+    pub orphaned_instances: Option<Orphans>,
+    /// One id for all the rollouts that would wait, if several would.
+    pub approve_all: Option<String>,
     pub warnings: Vec<String>,
     /// Why the stack would be refused or stall, or why the forecast is not whole.
     #[serde(skip)]
     pub problems: Vec<Problem>,
+}
+
+/// Instances with no NodeClaim, which Karpenter terminates as it starts.
+#[derive(Debug, Serialize)]
+pub struct Orphans {
+    pub id: String,
+    pub approved: bool,
+    pub instances: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -44,7 +55,7 @@ pub struct Drift {
 #[serde(rename_all = "camelCase")]
 pub struct Cause {
     pub field: String,
-    /// What Karpenter will give as the reason of `Drifted`.
+    /// What Karpenter will give as the reason of `Drifted`, or `Consolidation`.
     pub reason: &'static str,
     pub replaces: usize,
     pub may_replace: usize,
@@ -58,6 +69,8 @@ pub struct PoolForecast {
     pub mode: PoolMode,
     #[serde(flatten)]
     pub drift: Drift,
+    /// Nodes that consolidation may replace once the rollout is approved.
+    pub may_consolidate: usize,
     /// Nodes that go for good: all of a retiring pool's, or a static pool's surplus.
     pub removes: usize,
     /// The approvals that decide about these nodes.
@@ -109,9 +122,10 @@ impl Forecast {
 
     pub fn outcome(&self) -> Outcome {
         let is_idle = self.deferred.as_ref().is_some_and(|deferred| deferred.everything);
+        let touches_nodes = self.orphaned_instances.is_some() || self.pools.iter().any(|pool| pool.touches_nodes);
         match () {
             () if !self.problems.is_empty() => Outcome::Failed,
-            () if !is_idle && self.pools.iter().any(|pool| pool.touches_nodes) => Outcome::TouchesNodes,
+            () if !is_idle && touches_nodes => Outcome::TouchesNodes,
             () if !self.changes.is_empty() => Outcome::Changes,
             () => Outcome::NoChanges,
         }

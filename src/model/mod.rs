@@ -3,7 +3,6 @@
 mod change;
 mod claim;
 pub mod class;
-pub mod consolidation;
 pub mod deployment;
 mod digest;
 pub mod document;
@@ -13,18 +12,18 @@ pub mod kinds;
 pub mod metadata;
 mod object;
 pub mod permission;
+pub mod pod;
 pub mod policy;
 pub mod pool;
 mod problem;
 pub mod quantity;
 mod reason;
 pub mod requirements;
-pub mod rollout;
 mod view;
 pub mod words;
 
 pub use change::{Change, Impact, Step, System, Verb};
-pub use claim::Claim;
+pub use claim::{Claim, Claims};
 pub use digest::{digest, digest_of};
 pub use object::{Condition, Object};
 pub use problem::{Problem, Result, Severity, listing};

@@ -89,6 +89,33 @@ impl Object {
         self.label(marks::STACK).is_some()
     }
 
+    fn managers(&self) -> &[Value] {
+        items(&self["metadata"]["managedFields"])
+    }
+
+    /// Marked as a stack's, or at least applied by kfs before someone took the mark off.
+    pub fn is_ours(&self) -> bool {
+        let is_our_apply = |entry: &Value| entry["manager"] == marks::FIELD_MANAGER && entry["operation"] == "Apply";
+        self.is_labelled() || self.managers().iter().any(is_our_apply)
+    }
+
+    fn owners_of(&self, annotation: &str) -> impl Iterator<Item = &Value> {
+        let field = format!("f:{annotation}");
+        self.managers().iter().filter(move |entry| !entry["fieldsV1"]["f:metadata"]["f:annotations"][&field].is_null())
+    }
+
+    /// The field managers that wrote an annotation's present value.
+    pub fn annotators(&self, annotation: &str) -> impl Iterator<Item = &str> {
+        self.owners_of(annotation).map(|entry| text(&entry["manager"]))
+    }
+
+    /// Whether a person said yes to deleting it with its nodes. kfs's own patch, which gets an empty pool past the
+    /// guard, says no such thing.
+    pub fn may_take_nodes(&self) -> bool {
+        let is_our_patch = |entry: &Value| entry["manager"] == marks::FIELD_MANAGER && entry["operation"] == "Update";
+        self.annotation(marks::ALLOW_DELETE) == Some("true") && !self.owners_of(marks::ALLOW_DELETE).any(is_our_patch)
+    }
+
     pub fn finalizers(&self) -> &[Value] {
         items(&self["metadata"]["finalizers"])
     }

@@ -10,18 +10,16 @@ use serde::{Deserialize, Serialize};
 pub use fargate::{Bill, BilledPod};
 pub use pools::Pool;
 
-use crate::api::{AwsStatus, StackStatus};
+use crate::api::marks::OPERATOR_LEASE;
+use crate::api::{AwsStatus, RolloutStatus, StackStatus};
 use crate::cluster::fleet::Fleet;
 use crate::cluster::{Kube, Query, stacks};
 use crate::desired::fargate_cost::Price;
 use crate::model::fields::text;
 use crate::model::forecast::net;
 use crate::model::kinds::LEASE;
-use crate::model::{Object, Problem, Reason, Result, listing};
-use crate::reconcile::{Env, Mode, Report, Stage};
-
-/// The Lease of the operator's replicas.
-pub const OPERATOR_LEASE: &str = "kfs-leader";
+use crate::model::{Claims, Object, Problem, Reason, Result, listing};
+use crate::reconcile::{self, Env, Mode, Pass, Stage};
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,6 +36,9 @@ pub struct Overview {
     pub stages: Vec<StageState>,
     pub aws: AwsStatus,
     pub node_pools: Vec<Pool>,
+    pub orphaned_instances: Option<RolloutStatus>,
+    /// One id for all the rollouts that wait, if several do.
+    pub approve_all: Option<String>,
     pub fargate: Bill,
     /// They stall until this one has gone.
     pub other_stacks: Vec<String>,
@@ -68,12 +69,17 @@ pub struct Operator {
     pub has_seen_spec: bool,
 }
 
-/// `env` is the reason why there is no way to AWS, if there is none.
-pub async fn read(kube: &Kube, env: Result<&Env, &Problem>, price: Price) -> Result<Overview> {
+/// `env` is the reason why there is no way to AWS, if there is none. `amend` adds what else the controller would report.
+pub async fn read(
+    kube: &Kube,
+    env: Result<&Env, &Problem>,
+    price: Price,
+    amend: impl AsyncFnOnce(&mut Pass, &Env, &Object, &Claims),
+) -> Result<Overview> {
     let (stacks, fleet, claims, fargate, running) = futures::try_join!(
         stacks::all(kube),
         Fleet::read(kube),
-        pools::Claims::read(kube),
+        pools::Nodes::read(kube),
         fargate::bill(kube, price),
         async { Ok(is_operator_running(kube).await) },
     )?;
@@ -83,18 +89,29 @@ pub async fn read(kube: &Kube, env: Result<&Env, &Problem>, price: Price) -> Res
     let report = match env {
         _ if stack.is_deleting() => Err("the stack is being deleted".into()),
         Err(problem) => Err(problem.to_string()),
-        Ok(env) => checked(Box::pin(crate::reconcile::run(env, stack, &claims.all, Mode::Preview)).await),
+        Ok(env) => {
+            let mut pass = Box::pin(reconcile::run(env, stack, &claims.all, Mode::Preview)).await;
+            amend(&mut pass, env, stack, &claims.all).await;
+            checked(pass)
+        }
     };
 
     let stages = Stage::ALL.map(|stage| match &report {
-        Ok(report) => as_found(stage, report),
+        Ok(pass) => as_found(stage, pass),
         Err(_) => as_reported(stage, stack),
     });
     let worst = stages.iter().map(|stage| stage.state).max().unwrap_or(State::Unknown);
     let is_current = report.is_ok() || (running == Some(true) && has_seen_spec);
-    let (version, aws, pools) = match &report {
-        Ok(report) => (report.karpenter_version.map(Into::into), &report.aws, &report.pools),
-        Err(_) => (stored.karpenter_version, &stored.aws, &stored.node_pools),
+    let status = match &report {
+        Ok(Pass { report, .. }) => StackStatus {
+            karpenter_version: report.karpenter_version.map(Into::into),
+            aws: report.aws.clone(),
+            node_pools: report.pools.clone().unwrap_or_default(),
+            orphaned_instances: report.orphaned_instances.clone(),
+            approve_all: report.approve_all.clone(),
+            ..stored
+        },
+        Err(_) => stored,
     };
     Ok(Overview {
         stack: stack.name().into(),
@@ -102,11 +119,13 @@ pub async fn read(kube: &Kube, env: Result<&Env, &Problem>, price: Price) -> Res
         state: if is_current { worst } else { State::Unknown },
         suspended: stack.spec()["suspend"] == true,
         deleting: stack.is_deleting(),
-        karpenter_version: version,
+        karpenter_version: status.karpenter_version,
         operator: Operator { running, has_seen_spec },
         stages: stages.into(),
-        aws: aws.clone(),
-        node_pools: pools::all(stack, &fleet, &claims, pools),
+        aws: status.aws,
+        node_pools: pools::all(stack, &fleet, &claims, &status.node_pools),
+        orphaned_instances: status.orphaned_instances,
+        approve_all: status.approve_all,
         fargate,
         other_stacks: stacks
             .iter()
@@ -118,7 +137,7 @@ pub async fn read(kube: &Kube, env: Result<&Env, &Problem>, price: Price) -> Res
 }
 
 /// A pass that lacked access says more about whoever ran it than about the stack.
-fn checked(report: Report) -> Result<Report, String> {
+fn checked(pass: Pass) -> Result<Pass, String> {
     let is_blind = |problem: &&Problem| {
         problem.reason.is_unread()
             || [
@@ -130,13 +149,13 @@ fn checked(report: Report) -> Result<Report, String> {
             ]
             .contains(&problem.reason)
     };
-    match report.problems.iter().map(|(_, problem)| problem).find(is_blind) {
+    match pass.report.problems.iter().map(|(_, problem)| problem).find(is_blind) {
         Some(problem) => Err(problem.to_string()),
-        None => Ok(report),
+        None => Ok(pass),
     }
 }
 
-fn as_found(stage: Stage, report: &Report) -> StageState {
+fn as_found(stage: Stage, Pass { report, basis }: &Pass) -> StageState {
     let planned = net(report.planned.iter().filter(|(of, _)| *of == stage).map(|(_, change)| change.clone()));
     // A preview also waits for what it has only planned, which is not under way.
     let problems = report.problems_of(stage).filter(|problem| problem.is_stalled() || planned.is_empty());
@@ -145,7 +164,7 @@ fn as_found(stage: Stage, report: &Report) -> StageState {
     let state = match () {
         () if report.problems_of(stage).any(Problem::is_stalled) => State::Stalled,
         () if !messages.is_empty() => State::NotReady,
-        () if report.basis.is_some() => State::Ready,
+        () if basis.is_some() => State::Ready,
         () => State::Unknown,
     };
     let warnings = report.warnings.iter().filter(|(of, _)| *of == stage);

@@ -7,12 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{PoolStatus, RolloutState, RolloutStatus};
 use crate::cluster::claims::NodeClaim;
+use crate::cluster::fleet::Fleet;
 use crate::cluster::{Kube, Query};
 use crate::desired::pools::class_of;
 use crate::model::fields::{items, text};
 use crate::model::kinds::NODE_CLAIM;
-use crate::model::{Claim, Object, Result, rollout};
-use crate::reconcile::fleet::{Fleet, counts, record_of};
+use crate::model::pool::{DRIFTED, PoolSpec};
+use crate::model::{Claims, Object, Result};
+use crate::rollout::{Record, counts};
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,18 +26,20 @@ pub struct Pool {
     pub managed: bool,
     /// The pool carries the budget that keeps its drifted nodes.
     pub held: bool,
+    /// It also carries the one that keeps its busy nodes from consolidation.
+    pub consolidation_held: bool,
     pub rollout: Option<RolloutStatus>,
-    /// The rollout's id is in `spec.approvals`.
+    /// `spec.approvals` has the rollout's id, or that of a set with it.
     pub approved: bool,
     pub next_expiry: Option<Timestamp>,
 }
 
-pub struct Claims {
-    pub all: Vec<Claim>,
+pub struct Nodes {
+    pub all: Claims,
     next_expiry: HashMap<String, Timestamp>,
 }
 
-impl Claims {
+impl Nodes {
     pub async fn read(kube: &Kube) -> Result<Self> {
         let mut next_expiry = HashMap::<String, Timestamp>::new();
         let keep = |live: Object| {
@@ -47,28 +51,33 @@ impl Claims {
             }
             Some(claim)
         };
-        let all = kube.collect(Query::all(NODE_CLAIM), keep).await?;
+        let all = kube.collect(Query::all(NODE_CLAIM), keep).await?.into_iter().collect();
         Ok(Self { all, next_expiry })
     }
 }
 
-pub fn all(stack: &Object, fleet: &Fleet, claims: &Claims, reported: &[PoolStatus]) -> Vec<Pool> {
+pub fn all(stack: &Object, fleet: &Fleet, claims: &Nodes, reported: &[PoolStatus]) -> Vec<Pool> {
     let pool = |live: &Object| {
-        let own: Vec<&Claim> = claims.all.iter().filter(|claim| claim.pool == live.name()).collect();
-        let PoolStatus { name, nodes, drifted, .. } = counts(live.name(), &own);
+        let record = Record::stored(live);
+        let PoolStatus { name, nodes, drifted, .. } = counts(live.name(), claims.all.of(live.name()));
         let mut rollout = reported.iter().find(|pool| pool.name == name).and_then(|pool| pool.rollout.clone());
         let mut approved = false;
         if let Some(rollout) = &mut rollout {
-            approved = items(&stack.spec()["approvals"]).iter().any(|id| *id == rollout.id);
+            let running =
+                record.as_ref().and_then(|record| record.running.as_ref()).filter(|running| running.id == rollout.id);
+            let by_set = running.is_some_and(|running| running.approved_by.is_some())
+                || record.as_ref().is_some_and(|record| record.approvals.knows(&rollout.id));
+            approved = by_set || items(&stack.spec()["approvals"]).iter().any(|id| *id == rollout.id);
             // A preview goes on as if it had started what is approved.
-            if record_of(live).running.is_none_or(|running| running.id != rollout.id) {
+            if running.is_none() {
                 rollout.state = RolloutState::Pending;
             }
         }
         Pool {
             node_class: class_of(live.spec()).unwrap_or_default().into(),
             managed: live.is_labelled(),
-            held: rollout::is_held(live.spec()),
+            held: PoolSpec::of(live.spec()).disruption.stops(DRIFTED),
+            consolidation_held: record.is_some_and(|record| record.holds.consolidation),
             next_expiry: claims.next_expiry.get(&name).copied(),
             name,
             nodes,

@@ -2,38 +2,21 @@
 
 mod pools;
 mod prefetch;
+mod warnings;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::pools::{Nodes, Pools};
 use crate::api::{StackSpec, marks};
-use crate::cluster::{apply, stacks, stored_release};
-use crate::desired::karpenter::DEFAULT_CHART;
+use crate::cluster::{apply, stacks};
 use crate::desired::{self, schema, validation};
 use crate::model::fields::{items, text};
 use crate::model::forecast::{Deferred, Forecast, net};
 use crate::model::kinds::{CRD, NODE_CLASS, NODE_POOL, STACK};
-use crate::model::{Change, Claim, Object, Problem, Reason, Result, Verb, listing};
-use crate::reconcile::goal::Goal;
-use crate::reconcile::{Env, Mode, Report};
-use crate::write_deadline::WriteDeadline;
-
-/// Clients for a preview. The operator's default chart may be a mirror that this shell knows nothing of.
-pub async fn connect() -> Result<Env> {
-    let mut env = Env::connect(WriteDeadline::default()).await?;
-    if env.default_chart == DEFAULT_CHART {
-        let key = stored_release::key();
-        let (stacks, stored) = futures::try_join!(stacks::all(&env.kube), env.kube.get(&key))?;
-        let is_default = stacks::in_charge(&stacks).is_some_and(|stack| stack.spec()["karpenter"]["chart"].is_null());
-        if let Some(source) =
-            stored.as_ref().filter(|_| is_default).and_then(|stored| stored["data"]["source"].as_str())
-        {
-            env.default_chart = source.into();
-        }
-    }
-    Ok(env)
-}
+use crate::model::{Change, Claims, Object, Problem, Reason, Result, Verb, listing};
+use crate::reconcile::resolve::Goal;
+use crate::reconcile::{self, Basis, Env, Mode, Pass, Report};
 
 /// Writes nothing. `file` is a whole stack, as its author saved it, and `spec` what was admitted of it.
 pub async fn run(env: &Env, file: &Value, mut spec: StackSpec) -> Result<Forecast> {
@@ -48,16 +31,17 @@ pub async fn run(env: &Env, file: &Value, mut spec: StackSpec) -> Result<Forecas
         spec.approvals = Deserialize::deserialize(&live.spec()["approvals"]).unwrap_or_default();
     }
 
-    let mut report = preview(env, name, &spec, live, &nodes.claims).await;
+    let Pass { mut report, basis } = preview(env, name, &spec, live, &nodes.claims).await;
     let mut forecast = Forecast::default();
     let mut changes = net(std::mem::take(&mut report.planned).into_iter().map(|(_, change)| change));
-    sort_problems(&report, &mut forecast);
-    if let Some((goal, fleet)) = &report.basis {
+    sort_problems(&report, basis.is_some(), &mut forecast);
+    if let Some(basis @ Basis { goal, .. }) = &basis {
         if forecast.problems.is_empty() && changes.iter().any(|change| change.kind == CRD.name) {
             forecast.problems = check_against_new_crds(goal);
         }
-        let pools = Pools { spec: &spec, live, goal, fleet, nodes: &nodes, bystanders: &report.bystanders };
+        let pools = Pools { live, basis, nodes: &nodes };
         pools.forecast(&mut changes, &mut forecast);
+        forecast.warnings.extend(warnings::of(basis, &forecast, live));
     }
 
     let obstacle = obstacle(&stacks, live);
@@ -69,23 +53,25 @@ pub async fn run(env: &Env, file: &Value, mut spec: StackSpec) -> Result<Forecas
         Some(until) => Some(Deferred { until, changes, everything: true }),
         None => {
             forecast.changes.extend(changes);
-            behind_bystanders(env, name, &spec, live, &nodes.claims, &report, &forecast.changes).await
+            behind_approvals(env, name, &spec, live, &nodes.claims, basis.as_ref(), &forecast.changes).await
         }
     };
     forecast.warnings.extend(live.and_then(|live| surviving_fields(file, live)));
     Ok(forecast)
 }
 
-async fn preview(env: &Env, name: &str, spec: &StackSpec, live: Option<&Object>, claims: &[Claim]) -> Report {
+async fn preview(env: &Env, name: &str, spec: &StackSpec, live: Option<&Object>, claims: &Claims) -> Pass {
     let mut metadata = live.map_or(json!({"name": name}), |live| live["metadata"].clone());
     metadata["deletionTimestamp"] = Value::Null;
-    let stack = Object(json!({"metadata": metadata, "spec": spec}));
-    Box::pin(crate::reconcile::run(env, &stack, claims, Mode::Preview)).await
+    let stack = Object(json!({"metadata": metadata, "spec": spec, "status": live.map(|live| &live["status"])}));
+    Box::pin(reconcile::run(env, &stack, claims, Mode::Preview)).await
 }
 
-fn sort_problems(report: &Report, forecast: &mut Forecast) {
+fn sort_problems(report: &Report, is_whole: bool, forecast: &mut Forecast) {
+    let warnings = report.warnings.iter().map(|(_, warning)| warning.to_string());
+    forecast.warnings.extend(warnings);
     for (_, problem) in &report.problems {
-        if problem.is_stalled() || problem.reason.is_unread() || report.basis.is_none() {
+        if problem.is_stalled() || problem.reason.is_unread() || !is_whole {
             if !forecast.problems.contains(problem) {
                 forecast.problems.push(problem.clone());
             }
@@ -140,22 +126,22 @@ fn own_change(name: &str, spec: &StackSpec, live: Option<&Object>) -> Option<Cha
     (!change.fields.is_empty()).then_some(change)
 }
 
-/// The changes that wait for approvals on behalf of pools that the stack does not manage.
-async fn behind_bystanders(
+/// The changes that wait for approvals on behalf of nodes which no hold protects.
+async fn behind_approvals(
     env: &Env,
     name: &str,
     spec: &StackSpec,
     live: Option<&Object>,
-    claims: &[Claim],
-    report: &Report,
+    claims: &Claims,
+    basis: Option<&Basis>,
     unhindered: &[Change],
 ) -> Option<Deferred> {
-    let ids = report.bystanders.iter().map(|(_, id)| id).filter(|id| !spec.approvals.contains(id));
+    let ids = basis?.outlook.asks.iter().filter(|asked| !asked.is_approved).map(|asked| &asked.id);
     ids.clone().next()?;
     let mut approved = spec.clone();
     approved.approvals.extend(ids.clone().cloned());
     let mut changes =
-        net(preview(env, name, &approved, live, claims).await.planned.into_iter().map(|(_, change)| change));
+        net(preview(env, name, &approved, live, claims).await.report.planned.into_iter().map(|(_, change)| change));
     changes.retain(|change| {
         !unhindered
             .iter()

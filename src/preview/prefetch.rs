@@ -14,7 +14,8 @@ use crate::desired::roles::RoleRefs;
 use crate::desired::versions::NEWEST;
 use crate::desired::{guard, interruption, workloads};
 use crate::model::kinds::NAMESPACE;
-use crate::reconcile::{Env, core_dns, iam, releases};
+use crate::reconcile::Env;
+use crate::reconcile::platform::{core_dns, iam};
 
 pub async fn run(env: &Env, spec: &StackSpec) {
     futures::join!(by_name(&env.aws, spec), through_eks(&env.aws, spec), from_the_cluster(env, spec));
@@ -24,10 +25,10 @@ async fn from_the_cluster(env: &Env, spec: &StackSpec) -> Option<()> {
     let kube = &env.kube;
     kube.prefetch([Ledger::key(), stored_release::key(), authority::key(), aws_auth::key()]).await;
     let identity = Ledger::read(kube.get(&Ledger::key()).await.ok()?.as_ref()).ok()?.karpenter?;
-    let release = releases::unpacked(env, &kube.get(&stored_release::key()).await.ok()??)?;
+    let release = env.releases.unpacked(&kube.get(&stored_release::key()).await.ok()??)?;
     let mut keys = vec![identity.deployment(), NAMESPACE.named(&identity.namespace), workloads::logging_config_key()];
     keys.extend((spec.core_dns.placement != Placement::Unmanaged).then(core_dns::key));
-    keys.extend(guard::manifests().map(|manifest| manifest.key));
+    keys.extend(guard::manifests().into_iter().map(|manifest| manifest.key));
     kube.prefetch(release.crd_keys().chain(identity.companions()).chain(keys)).await;
     Some(())
 }
@@ -47,7 +48,7 @@ async fn by_name(aws: &Aws, spec: &StackSpec) {
         join_all(rules.iter().map(|rule| rule::observe(aws, &rule.name))),
         fargate_profile::observe(aws, &cluster.name, &prefix),
         OptionFuture::from(roles.any_owned().then(|| spot_role::exists(aws))),
-        OptionFuture::from(manages_dns.then(|| addon::observe(aws, &cluster.name, core_dns::ADDON))),
+        OptionFuture::from(manages_dns.then(|| addon::observe(aws, &cluster.name, addon::CORE_DNS))),
     );
 }
 

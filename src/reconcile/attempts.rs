@@ -10,7 +10,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
 /// Repeated tries at one thing, by a key that names it.
 #[derive(Default)]
-pub(super) struct Attempts(Mutex<HashMap<String, Tries>>);
+pub struct Attempts(Mutex<HashMap<String, Tries>>);
 
 struct Tries {
     count: u32,

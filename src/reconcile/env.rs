@@ -1,44 +1,57 @@
 //! The clients, and the little that is remembered between passes. A restart may lose all of it.
 
-use std::sync::Mutex;
-
 use super::attempts::Attempts;
-use super::releases::Releases;
+use super::executor::{Executor, Mode};
+use super::platform::SettledCrds;
+use super::protect::Memory;
+use super::resolve::Releases;
 use crate::aws::Aws;
-use crate::cluster::Kube;
+use crate::cluster::{Kube, stacks, stored_release};
 use crate::desired::karpenter::DEFAULT_CHART;
-use crate::doctor::in_pass::Examined;
-use crate::model::Result;
+use crate::model::{Object, Result};
 use crate::write_deadline::WriteDeadline;
 
 pub struct Env {
     pub kube: Kube,
     pub aws: Aws,
-    /// The chart of a stack that names none.
-    pub default_chart: String,
-    /// Whether a preview also runs the checks whose findings the controller puts into its conditions.
-    pub findings_in_preview: bool,
-    pub(super) releases: Mutex<Releases>,
-    /// What Karpenter's CRDs were last found to be right for.
-    pub(super) settled_crds: Mutex<Option<String>>,
-    pub(super) attempts: Attempts,
-    pub examined: Mutex<Examined>,
+    pub releases: Releases,
+    pub(super) settled_crds: SettledCrds,
+    pub(super) holds: Memory,
+    attempts: Attempts,
 }
 
 impl Env {
-    pub async fn connect(write_deadline: WriteDeadline) -> Result<Self> {
-        let (kube, aws) = futures::join!(Kube::from_env(write_deadline.clone()), Aws::from_env(write_deadline));
+    pub async fn connect(deadline: WriteDeadline) -> Result<Self> {
+        let (kube, aws) = futures::join!(Kube::from_env(deadline.clone()), Aws::from_env(deadline));
         let chart = std::env::var("KFS_KARPENTER_CHART").ok().filter(|chart| !chart.is_empty());
-        let default_chart = chart.unwrap_or(DEFAULT_CHART.into());
         Ok(Self {
             kube: kube?,
             aws: aws?,
-            default_chart,
-            findings_in_preview: false,
-            releases: Mutex::default(),
+            releases: Releases::new(chart.unwrap_or(DEFAULT_CHART.into())),
+            settled_crds: SettledCrds::default(),
+            holds: Memory::default(),
             attempts: Attempts::default(),
-            examined: Mutex::default(),
-            settled_crds: Mutex::default(),
         })
+    }
+
+    /// Clients for a preview. The operator's default chart may be a mirror that this shell knows nothing of.
+    pub async fn connect_as_operator() -> Result<Self> {
+        let mut env = Self::connect(WriteDeadline::default()).await?;
+        if env.releases.default_chart == DEFAULT_CHART {
+            let key = stored_release::key();
+            let (stacks, stored) = futures::try_join!(stacks::all(&env.kube), env.kube.get(&key))?;
+            let is_default =
+                stacks::in_charge(&stacks).is_some_and(|stack| stack.spec()["karpenter"]["chart"].is_null());
+            if let Some(source) =
+                stored.as_ref().filter(|_| is_default).and_then(|stored| stored["data"]["source"].as_str())
+            {
+                env.releases.default_chart = source.into();
+            }
+        }
+        Ok(env)
+    }
+
+    pub(super) fn executor<'a>(&'a self, stack: &'a Object, mode: Mode) -> Executor<'a> {
+        Executor::new(&self.kube, &self.aws, &self.attempts, stack, mode)
     }
 }

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::fleet::Fleet;
-use super::goal::Goal;
-use crate::api::{AwsStatus, PoolStatus};
+use crate::api::{AwsStatus, PoolStatus, RolloutStatus};
 use crate::desired::versions::Version;
 use crate::model::{Change, Problem};
 
@@ -47,27 +45,38 @@ pub struct Report {
     pub warnings: Vec<(Stage, Problem)>,
     /// The stages that ran.
     pub reached: BTreeSet<Stage>,
-    pub pools: Vec<PoolStatus>,
-    /// Whether the pass got far enough for `pools` to be whole.
-    pub pools_counted: bool,
-    /// Each approval that a change needs for a pool that the stack does not manage, given or not: pool and id.
-    pub bystanders: Vec<(String, String)>,
+    /// `None` if the pass did not get as far as counting them.
+    pub pools: Option<Vec<PoolStatus>>,
+    pub orphaned_instances: Option<RolloutStatus>,
+    pub approve_all: Option<String>,
     pub aws: AwsStatus,
     pub karpenter_version: Option<Version>,
     /// Nothing is wrong, but something is under way that no watch will announce.
     pub poll: bool,
     /// The stack's finalizer has been removed.
     pub released: bool,
-    /// What the pass aimed at, and the pools and classes as it found them.
-    pub basis: Option<(Goal, Fleet)>,
 }
 
 impl Report {
+    pub fn note(&mut self, stage: Stage, problem: Problem) {
+        push_once(&mut self.problems, (stage, problem));
+    }
+
+    pub fn warn(&mut self, stage: Stage, problem: Problem) {
+        push_once(&mut self.warnings, (stage, problem));
+    }
+
     pub fn stopped_by(problem: Problem) -> Self {
         Self { problems: vec![(Stage::Cluster, problem)], reached: [Stage::Cluster].into(), ..Self::default() }
     }
 
     pub fn problems_of(&self, stage: Stage) -> impl Iterator<Item = &Problem> {
         self.problems.iter().filter(move |(of, _)| *of == stage).map(|(_, problem)| problem)
+    }
+}
+
+fn push_once<T: PartialEq>(list: &mut Vec<T>, entry: T) {
+    if !list.contains(&entry) {
+        list.push(entry);
     }
 }

@@ -50,7 +50,20 @@ fn drift(pool: [&Value; 2], class: [&Value; 2], minors: [u32; 2], nodes: &[Node]
     };
     let amis = json!([{"id": "ami-1", "name": "amazon-eks-node-al2023-x86_64-standard-1.34-v1"}]);
     let version = minors.map(|minor| Version::v1(minor, 0));
-    predict(Edit { name: "p", pool, class, amis: &amis, version, ca_bundle: [None; 2], network: &network }, nodes)
+    predict(
+        Edit {
+            drops_reserved_capacity: false,
+            has_unknown_image: false,
+            name: "p",
+            pool,
+            class,
+            amis: &amis,
+            version,
+            ca_bundle: [None; 2],
+            network: &network,
+        },
+        nodes,
+    )
 }
 
 /// Each row: a merge patch, the nodes that drift, those that may, and Karpenter's reason.
@@ -155,7 +168,17 @@ fn a_new_ca_bundle_drifts_every_node_from_1_12_on() {
     let edit = |(minor, ca_bundle)| {
         let (pool, class, version) = ([&pool; 2], [&class; 2], [Version::v1(minor, 0); 2]);
         let drift = predict(
-            Edit { name: "p", pool, class, amis: &Value::Null, version, ca_bundle, network: &network },
+            Edit {
+                drops_reserved_capacity: false,
+                has_unknown_image: false,
+                name: "p",
+                pool,
+                class,
+                amis: &Value::Null,
+                version,
+                ca_bundle,
+                network: &network,
+            },
             &nodes(),
         );
         (drift.replaces, drift.may_replace)

@@ -3,6 +3,7 @@ use kfs::cli::files::parse;
 use kfs::desired::import::{Controller, Import, check_takeover, letting_go};
 use kfs::desired::versions::{NEWEST, Version};
 use kfs::desired::{classes, pools};
+use kfs::import::add_pool;
 use kfs::model::Reason;
 use serde_json::{Value, json};
 
@@ -88,7 +89,7 @@ fn a_pool_that_a_stack_left_behind_keeps_its_mode_and_loses_the_hold() {
     let left = merged(objects(MANIFESTS).remove(0), "metadata: {annotations: {karpenterfargate.dev/rollout: '{}'}}");
     let held = merged(left.clone(), "spec: {disruption: {budgets: [{nodes: 10%}, {nodes: '0', reasons: [Drifted]}]}}");
     let mut import = Import::new("demo");
-    [left, held].iter().for_each(|pool| import.add_pool(pool));
+    [left, held].iter().for_each(|pool| add_pool(&mut import, pool));
     let pools = json!(import.spec.pools());
     assert_eq!((&pools[0]["rollout"], &pools[1]["rollout"]), (&json!("Automatic"), &Value::Null));
     assert_eq!(pools[1]["spec"]["disruption"]["budgets"], json!([{"nodes": "10%"}]));

@@ -39,8 +39,10 @@ proptest! {
         };
         match pools::render(&stack.pools()[0], &stack, NEWEST) {
             Ok(pool) => {
-                let held = pools::with_rollout(pool, Default::default(), &Default::default());
-                prop_assert!(kfs::model::rollout::is_held(held.spec()));
+                // A budget of the wrong shape is left for the API server to refuse.
+                let held = kfs::rollout::Holds::BOTH.on(pool, true);
+                let last = held.spec()["disruption"]["budgets"].as_array().and_then(|budgets| budgets.last());
+                prop_assert_eq!(last, Some(&json!({"nodes": "0", "reasons": ["Drifted"]})));
             }
             Err(problem) => prop_assert!(problem.field.unwrap().starts_with("spec.nodePools[p]") && problem.fix.is_some()),
         }

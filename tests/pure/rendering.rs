@@ -1,12 +1,12 @@
 //! What is stored in users' clusters and accounts. A change to a snapshot here would drift their
 //! nodes or orphan their resources, so none may ever be accepted.
 
-use kfs::api::RolloutMode;
+use kfs::api::marks;
 use kfs::desired::names::Names;
 use kfs::desired::versions::{self, NEWEST, Version};
 use kfs::desired::{classes, pools, tags};
-use kfs::model::rollout::{self, Record};
 use kfs::model::{Problem, Result};
+use kfs::rollout::{Holds, Target, id};
 use serde_json::{Value, json};
 
 use crate::fixtures::{demo, spec};
@@ -36,7 +36,9 @@ fn field_at_fault(result: Result<Value>) -> String {
 fn the_default_pool_and_class() {
     let stack = spec(json!({}));
     let rendered = pools::render(&stack.pools()[0], &stack, NEWEST).unwrap();
-    let held = pools::with_rollout(rendered, RolloutMode::Manual, &Record::default());
+    // The record is no part of the rendering, and is shown as the first release wrote it.
+    let held =
+        Holds { drift: true, consolidation: false }.on(rendered, true).annotation(marks::ROLLOUT, r#"{"counter":0}"#);
     insta::assert_snapshot!(format!(
         "{:#}",
         json!([held.document("default"), class(json!({"name": "default"})).unwrap()])
@@ -46,9 +48,9 @@ fn the_default_pool_and_class() {
 #[test]
 fn names_ids_and_marks() {
     let names = Names::of(&demo());
-    let target = rollout::target(&json!({"spec": {}}), &json!({"role": "node"}), "1.14.1");
-    let id = rollout::id("default", "uid", 0, &target);
-    let record = Record::default().start(id.clone(), target, Value::Null, "2026-01-01T00:00:00.5Z".parse().unwrap());
+    let target = Target::new(&json!({"template": {"spec": {}}}), &json!({"role": "node"}), "1.14.1", None, None).digest;
+    let running =
+        json!({"id": id::of_pool("default", "uid", 0, &target), "started": "2026-01-01T00:00:00Z", "target": target});
     let stored = json!({
         "roles": [names.controller_role(), names.node_role(), names.pod_execution_role(), names.workload_role("dns")],
         "queue": names.queue(),
@@ -56,7 +58,7 @@ fn names_ids_and_marks() {
         "profile": names.profile(99_999, "system"),
         "bootstrap": [names.operator(), names.boundary()],
         "tags": tags::of_stack("default", &[("team".into(), "a".into())].into()),
-        "rollout": record.annotation(),
+        "rollout": json!({"counter": 1, "running": running}).to_string(),
     });
     insta::assert_snapshot!(format!("{stored:#}"));
 }

@@ -16,7 +16,7 @@ rules:
     resources: [events]
     verbs: [create, patch]
 
-  # Pools and classes, and the guard against deleting them.
+  # Pools and classes, and their guard.
   - apiGroups: [karpenter.sh]
     resources: [nodepools]
     verbs: [get, list, watch, create, patch, delete]
@@ -28,7 +28,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [kfs-guard]
+    resourceNames: [kfs-guard, kfs-guard-edits, kfs-guard-holds]
     verbs: [create, patch, delete]
 
   # Karpenter's objects. The stack chooses their namespace, and an adopted install keeps its names.

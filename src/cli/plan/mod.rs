@@ -16,6 +16,7 @@ use crate::model::forecast::{Forecast, Outcome};
 use crate::model::kinds::{NODE_CLASS, NODE_POOL, STACK};
 use crate::model::{Problem, Reason, Result, listing};
 use crate::preview;
+use crate::reconcile::Env;
 
 /// Show what applying a stack would change, and which nodes it would replace
 ///
@@ -52,7 +53,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let mut forecast = match validation::admit(&stack.object, None) {
         Err(problems) => Forecast::failed(problems),
         Ok(spec) if args.offline => Forecast::failed(validation::check(&spec)),
-        Ok(spec) => Box::pin(preview::run(&preview::connect().await?, &stack.object, spec)).await?,
+        Ok(spec) => Box::pin(preview::run(&Env::connect_as_operator().await?, &stack.object, spec)).await?,
     };
     let result = forecast.outcome();
     let locate =

@@ -22,6 +22,7 @@ pub fn render(plan: &Plan) -> String {
         pools.extend(wording::gates(pool, |id| paint(BOLD, id)).iter().map(|line| format!("    {line}")));
     }
     sections.push(pools);
+    sections.push(wording::other_approvals(plan, |id| paint(BOLD, id)));
     sections
         .push(forecast.warnings.iter().map(|text| format!("{} {}", paint(WARN, "warning:"), plain(text))).collect());
     sections.push(vec![paint(BOLD, wording::summary(plan))]);

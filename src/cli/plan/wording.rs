@@ -5,8 +5,8 @@ use serde_json::Value;
 use super::Plan;
 use crate::cli::output::counted;
 use crate::model::fields::FieldChange;
-use crate::model::forecast::{Cause, Outcome, PoolForecast, PoolMode};
-use crate::model::{Change, Impact, System, Verb};
+use crate::model::forecast::{Cause, Orphans, Outcome, PoolForecast, PoolMode};
+use crate::model::{Change, Impact, System, Verb, listing};
 
 /// Created Kubernetes objects of other kinds are the same in every cluster, and long.
 const DETAILED_KINDS: [&str; 4] = ["NodePool", "EC2NodeClass", "ServiceAccount", "ConfigMap"];
@@ -22,12 +22,20 @@ pub fn summary(plan: &Plan) -> String {
         Outcome::NoChanges => "No changes.".into(),
         Outcome::Changes => format!("{changes}. No node is replaced."),
         Outcome::TouchesNodes => {
-            let nodes: usize = touched.clone().map(|pool| (pool.drift.at_most() + pool.removes).min(pool.nodes)).sum();
-            let is_certain = touched.clone().all(|pool| pool.drift.may_replace == 0);
+            let nodes: usize = touched
+                .clone()
+                .map(|pool| (pool.drift.at_most() + pool.may_consolidate + pool.removes).min(pool.nodes))
+                .sum();
+            let orphans = plan.forecast.orphaned_instances.as_ref();
+            let nodes = nodes + orphans.map_or(0, |orphans| orphans.instances.len());
+            let is_certain = touched.clone().all(|pool| {
+                pool.drift.may_replace == 0 && (pool.may_consolidate == 0 || pool.drift.replaces == pool.nodes)
+            });
             let waits = |pool: &PoolForecast| {
                 (pool.removes == 0 || pool.mode == PoolMode::Retiring) && pool.rollouts.iter().any(|one| !one.approved)
             };
-            let when = match (touched.clone().all(waits), touched.clone().any(waits)) {
+            let waiting = Vec::from_iter(touched.clone().map(waits).chain(orphans.map(|orphans| !orphans.approved)));
+            let when = match (!waiting.contains(&false), waiting.contains(&true)) {
                 (true, _) => "once approved",
                 (false, true) => "some with no further approval",
                 (false, false) => "with no further approval",
@@ -78,7 +86,7 @@ fn value(shown: &Value, other: &Value) -> String {
 }
 
 pub fn is_noteworthy(pool: &PoolForecast) -> bool {
-    pool.drift.at_most() + pool.removes + pool.rollouts.len() > 0
+    pool.drift.at_most() + pool.may_consolidate + pool.removes + pool.rollouts.len() > 0
 }
 
 /// What happens to a pool's nodes.
@@ -91,6 +99,7 @@ pub fn effect(pool: &PoolForecast) -> String {
             true => (pool.nodes, format!("may replace all {all}")),
             false => (drift.may_replace, format!("may replace {} of {all}", drift.may_replace)),
         },
+        (pool.may_consolidate.saturating_sub(drift.replaces), "consolidation may replace busy nodes".into()),
         (drift.already_drifted, format!("{} of {all} drifted before this edit", drift.already_drifted)),
     ];
     let parts: Vec<String> = parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, words)| words).collect();
@@ -130,4 +139,19 @@ pub fn gates(pool: &PoolForecast, quote: impl Fn(&str) -> String) -> Vec<String>
         }
     }));
     lines
+}
+
+/// What needs a yes beside single pools. `quote` marks an id.
+pub fn other_approvals(plan: &Plan, quote: impl Fn(&str) -> String) -> Vec<String> {
+    let orphans = plan.forecast.orphaned_instances.iter().map(|Orphans { id, approved, instances }| {
+        let (id, all) = (quote(id), listing(instances.iter().map(|instance| quote(instance))));
+        let gate = if *approved {
+            format!("Approved by {id}")
+        } else {
+            format!("Karpenter waits until spec.approvals has {id}")
+        };
+        format!("OrphanedInstances: Karpenter would terminate {all}, undrained, as no NodeClaim has them. {gate}")
+    });
+    let all = plan.forecast.approve_all.iter().map(|id| format!("One id approves each of these once: {}", quote(id)));
+    orphans.chain(all).collect()
 }

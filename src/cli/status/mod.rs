@@ -11,10 +11,10 @@ use jiff::Timestamp;
 use super::output::{self, Format, plain};
 use crate::cluster::Kube;
 use crate::desired::fargate_cost::Price;
-use crate::model::{Problem, Result};
+use crate::doctor::Checkup;
+use crate::model::{Claims, Object, Problem, Result};
 use crate::overview::{self, Overview, State};
-use crate::preview;
-use crate::reconcile::Env;
+use crate::reconcile::{Env, Pass};
 use crate::write_deadline::WriteDeadline;
 
 const LOOK_EVERY: Duration = Duration::from_secs(2);
@@ -42,16 +42,16 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let mut env = preview::connect().await;
-    if let Ok(env) = &mut env {
-        env.findings_in_preview = true;
-    }
+    let env = Env::connect_as_operator().await;
     let kube = match &env {
         Ok(env) => env.kube.clone(),
         Err(_) => Kube::from_env(WriteDeadline::default()).await?,
     };
     let price = Price { vcpu_hour: args.vcpu_price, gb_hour: args.gb_price };
-    let read = async || Box::pin(overview::read(&kube, env.as_ref(), price)).await;
+    let with_findings = async |pass: &mut Pass, env: &Env, stack: &Object, claims: &Claims| {
+        Checkup::default().add_to(pass, env, stack, claims).await
+    };
+    let read = async || Box::pin(overview::read(&kube, env.as_ref(), price, with_findings)).await;
     match args.output {
         _ if args.watch => watch(args.output, env.as_ref().ok(), read).await,
         Format::Text => super::print(&tree::render(&read().await?, Timestamp::now()))?,

@@ -35,6 +35,13 @@ pub fn render(overview: &Overview, now: Timestamp) -> String {
         Branch("Pools".into(), overview.node_pools.iter().map(|one| pool(one, now)).collect()),
         fargate(&overview.fargate),
     ]);
+    let orphans = overview.orphaned_instances.iter().map(|orphans| {
+        let why = plain(orphans.message.as_deref().unwrap_or_default());
+        format!("Orphaned instances: {why}. It waits for `kfs approve {}`", plain(&orphans.id))
+    });
+    let all =
+        overview.approve_all.iter().map(|id| format!("To approve all that waits, once: `kfs approve {}`", plain(id)));
+    branches.extend(orphans.chain(all).map(|line| leaf(paint(WARN, line))));
     let others = overview.other_stacks.iter();
     branches.extend(others.map(|other| leaf(paint(WARN, format!("Stack {other} stalls until this one has gone")))));
 
@@ -94,6 +101,7 @@ fn pool(pool: &Pool, now: Timestamp) -> Branch {
         }
         .into(),
     );
+    facts.extend(pool.consolidation_held.then(|| "consolidation is held".into()));
     let mut children = Vec::new();
     if let Some(rollout) = &pool.rollout {
         let progress = match rollout.state {

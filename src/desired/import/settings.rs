@@ -1,9 +1,7 @@
 //! Reads `spec.karpenter` and the queue from a running Karpenter's Deployment.
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-
 use super::stack::{Import, is_foreign};
-use crate::api::{Karpenter, Resources};
+use crate::api::{Karpenter, Quantity, Resources};
 use crate::desired::karpenter::running::Controller;
 use crate::desired::karpenter::{self, CA_BUNDLE_VARIABLE, LEASE_NAME, QUEUE_VARIABLE};
 use crate::desired::profiles::COMPUTE_TYPE;
@@ -165,7 +163,7 @@ fn resources(Container { resources: live, .. }: &Container) -> Resources {
     let pick = |resource: &str, default: &str| {
         let request = live.requests.get(resource).copied().filter(|request| quantity(request) > quantity(default));
         let size = live.limits.get(resource).copied().or(request);
-        size.filter(|size| quantity(size) != quantity(default)).map(|size| IntOrString::String(size.into()))
+        size.filter(|size| quantity(size) != quantity(default)).map(|size| Quantity::String(size.into()))
     };
     Resources { cpu: pick("cpu", karpenter::DEFAULT_CPU), memory: pick("memory", karpenter::DEFAULT_MEMORY) }
 }

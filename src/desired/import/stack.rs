@@ -2,13 +2,12 @@
 
 use serde_json::{Map, Value};
 
-use crate::api::{NodeClass, NodePool, RolloutMode, StackSpec, StringMap, marks};
+use crate::api::{NodeClass, NodePool, RolloutMode, StackSpec, StringMap};
 use crate::desired::node_fields::{fill, is_karpenters_hash, passed_through};
 use crate::desired::pools::class_of;
 use crate::model::kinds::NODE_CLASS;
 use crate::model::metadata::Metadata;
 use crate::model::pool::PoolSpec;
-use crate::model::rollout::{self, Record};
 
 /// Labels and annotations by which a tool claims an object, or in which a controller keeps its records.
 const FOREIGN_KEYS: [&str; 3] =
@@ -53,7 +52,7 @@ impl Import {
         });
     }
 
-    pub fn add_pool(&mut self, pool: &Value) {
+    pub fn add_pool(&mut self, pool: &Value, rollout: RolloutMode) {
         let (metadata, mut spec) = (Metadata::of(pool), spec_of(pool));
         let group = PoolSpec::of(&spec).template.spec.node_class_ref.group;
         if !group.is_empty() && group != NODE_CLASS.group() {
@@ -70,16 +69,10 @@ impl Import {
         if spec.get("replicas").is_some() {
             self.spec.karpenter.feature_gates.insert("StaticCapacity".into(), true);
         }
-        // On a pool that a stack has managed, the hold is kfs's, and its absence was a choice.
-        let record = metadata.annotation(marks::ROLLOUT);
-        let is_automatic = record.is_some() && !rollout::is_held(&spec) && Record::parse(record).running.is_none();
-        if record.is_some() && rollout::is_held(&spec) {
-            spec["disruption"] = rollout::without_hold(&spec["disruption"]);
-        }
         self.spec.node_pools.get_or_insert_default().push(NodePool {
             name: metadata.name,
             node_class,
-            rollout: if is_automatic { RolloutMode::Automatic } else { RolloutMode::Manual },
+            rollout,
             labels: own_marks(&metadata.labels),
             annotations: own_marks(&metadata.annotations),
             spec: fields(&spec),

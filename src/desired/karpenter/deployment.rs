@@ -1,10 +1,9 @@
 //! Karpenter's Deployment.
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::{Install, settings};
-use crate::api::marks;
+use crate::api::{Quantity, marks};
 use crate::desired::Manifest;
 
 pub const DEFAULT_CPU: &str = "1";
@@ -58,9 +57,9 @@ pub(super) fn manifest(install: &Install) -> Manifest {
 }
 
 fn container(install: &Install) -> Value {
-    let quantity = |given: &Option<IntOrString>, default: &str| match given {
-        Some(IntOrString::Int(number)) => number.to_string(),
-        Some(IntOrString::String(text)) => text.clone(),
+    let quantity = |given: &Option<Quantity>, default: &str| match given {
+        Some(Quantity::Int(number)) => number.to_string(),
+        Some(Quantity::String(text)) => text.clone(),
         None => default.into(),
     };
     let resources = &install.spec.resources;

@@ -2,6 +2,7 @@
 //!
 //! The CRDs and namespaces stay. Deleting either would delete objects that are not the stack's.
 
+use crate::api::StackSpec;
 use crate::aws::{self, fargate_profile, instance_profile};
 use crate::cluster::ledger::Ledger;
 use crate::cluster::{apply, pods, stored_release};
@@ -9,81 +10,82 @@ use crate::desired::facts::Cluster;
 use crate::desired::karpenter::Identity;
 use crate::desired::names::Names;
 use crate::desired::roles::RoleRefs;
-use crate::model::{Problem, Reason, Result};
-use crate::reconcile::goal::connected_cluster;
-use crate::reconcile::pass::Pass;
-use crate::reconcile::{access, addons, core_dns, fargate, interruption, leftovers, workloads};
+use crate::model::{Problem, Reason, Result, System};
+use crate::reconcile::platform::{
+    Infra, access, addons, core_dns, fargate, interruption, leftovers, node_roles, workloads,
+};
 
 /// Succeeds once nothing of the stack's is left.
-pub async fn run(pass: Pass<'_>) -> Result<()> {
-    let cluster = connected_cluster(pass).await?;
-    let names = Names::of(&cluster);
-    remove_karpenter(pass).await?;
-    workloads::prune(pass, &[], false).await?;
-    if pass.ledger().queue || pass.spec().interruption.queue_name.is_none() {
-        interruption::remove(pass, &cluster).await?;
+pub async fn run(infra: Infra<'_>, spec: &StackSpec, cluster: &Cluster) -> Result<()> {
+    let names = Names::of(cluster);
+    remove_karpenter(infra, spec).await?;
+    workloads::prune(infra.out, &[], false).await?;
+    if infra.books.ledger().queue || spec.interruption.queue_name.is_none() {
+        interruption::remove(infra, cluster).await?;
     }
 
-    let mut roles = pass.ledger().roles;
-    if !roles.is_empty() || RoleRefs::of(&pass.spec().iam, &cluster).any_owned() {
+    let mut roles = infra.books.ledger().roles;
+    if !roles.is_empty() || RoleRefs::of(&spec.iam, cluster).any_owned() {
         roles.extend([names.controller_role(), names.node_role(), names.pod_execution_role()]);
-        remove_instance_profiles(pass, &cluster).await?;
+        remove_instance_profiles(infra, cluster).await?;
     }
-    for arn in pass.ledger().node_roles.keys() {
-        access::remove(pass, &cluster, arn, false).await?;
+    for arn in infra.books.ledger().node_roles.keys() {
+        if !node_roles::is_borrowed(infra, cluster, arn).await? {
+            access::remove(infra, cluster, arn, false).await?;
+        }
     }
-    remove_profiles(pass, &cluster, &names).await?;
-    leftovers::release_pod_execution_roles(pass, &cluster, None).await?;
+    remove_profiles(infra, cluster, &names).await?;
+    leftovers::release_pod_execution_roles(infra, cluster, None).await?;
     for name in &roles {
-        leftovers::remove_role(pass, &cluster, name).await?;
+        leftovers::remove_role(infra, cluster, name).await?;
     }
-    addons::remove_own(pass, &cluster).await?;
-    core_dns::restore(pass, &cluster).await?;
+    addons::remove_own(infra, cluster).await?;
+    core_dns::restore(infra, cluster).await?;
 
     // A pass that finds nothing left to do is the proof, since a single read of AWS can be stale.
-    if pass.report(|report| report.done.iter().any(|change| change.system == crate::model::System::Aws)) {
-        pass.aws().cache.expire();
+    if infra.out.report(|report| report.done.iter().any(|change| change.system == System::Aws)) {
+        infra.aws.cache.expire();
         return Err(Problem::waiting(Reason::Removing, "checking that nothing is left in AWS"));
     }
-    pass.remove(stored_release::key()).await?;
-    pass.remove(Ledger::key()).await
+    infra.out.remove(stored_release::key()).await?;
+    infra.out.remove(Ledger::key()).await
 }
 
-async fn remove_karpenter(pass: Pass<'_>) -> Result<()> {
-    let identity = pass.ledger().karpenter.unwrap_or_else(|| Identity::new(pass.spec().karpenter.namespace()));
-    pass.remove(identity.deployment()).await?;
-    let is_anothers = pass.kube().get(&identity.deployment()).await?.is_some_and(|live| !live.is_labelled());
+async fn remove_karpenter(infra: Infra<'_>, spec: &StackSpec) -> Result<()> {
+    let identity = infra.books.ledger().karpenter.unwrap_or_else(|| Identity::new(spec.karpenter.namespace()));
+    infra.out.remove(identity.deployment()).await?;
+    let is_anothers = infra.out.kube().get(&identity.deployment()).await?.is_some_and(|live| !live.is_labelled());
     if is_anothers {
         return Ok(());
     }
-    if !pods::selected(pass.kube(), &identity.pods()).await?.is_empty() {
+    if !pods::selected(infra.out.kube(), &identity.pods()).await?.is_empty() {
         return Err(Problem::waiting(Reason::Removing, "waiting for Karpenter's pods to stop"));
     }
-    let lease = pass.kube().get(&identity.lease()).await?;
-    pass.write(lease.map(|lease| apply::removal(identity.lease(), lease.uid()))).await?;
+    let lease = infra.out.kube().get(&identity.lease()).await?;
+    infra.out.write(lease.map(|lease| apply::removal(identity.lease(), lease.uid()))).await?;
     for key in identity.companions() {
-        pass.remove(key).await?;
+        infra.out.remove(key).await?;
     }
     Ok(())
 }
 
 /// Karpenter sweeps the profiles of a class's earlier roles only every half hour.
-async fn remove_instance_profiles(pass: Pass<'_>, cluster: &Cluster) -> Result<()> {
-    let profiles = instance_profile::observe(pass.aws(), cluster).await?;
-    pass.write_aws(profiles.iter().map(instance_profile::removal)).await
+async fn remove_instance_profiles(infra: Infra<'_>, cluster: &Cluster) -> Result<()> {
+    let profiles = instance_profile::observe(infra.aws, cluster).await?;
+    infra.out.write_aws(profiles.iter().map(instance_profile::removal)).await
 }
 
-async fn remove_profiles(pass: Pass<'_>, cluster: &Cluster, names: &Names) -> Result<()> {
-    let mut live = fargate_profile::observe(pass.aws(), &cluster.name, &names.prefix()).await?;
+async fn remove_profiles(infra: Infra<'_>, cluster: &Cluster, names: &Names) -> Result<()> {
+    let mut live = fargate_profile::observe(infra.aws, &cluster.name, &names.prefix()).await?;
     live.retain(|profile| aws::is_ours(&profile.tags));
-    fargate::check_free(pass, cluster, &live, !live.is_empty())?;
+    fargate::check_free(infra, cluster, &live, !live.is_empty())?;
     let Some(next) = live.first() else { return Ok(()) };
     if next.status == "DELETE_FAILED" {
-        pass.note(fargate::failed(next));
-        if !pass.is_due("failed profile") {
+        infra.out.note(fargate::failed(next));
+        if !infra.out.is_due("failed profile") {
             return Err(fargate::failed(next));
         }
     }
-    pass.write_aws([fargate_profile::removal(&cluster.name, next.name())]).await?;
+    infra.out.write_aws([fargate_profile::removal(&cluster.name, next.name())]).await?;
     Err(fargate_profile::busy(next.name(), "DELETING"))
 }

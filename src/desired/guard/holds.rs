@@ -1,0 +1,55 @@
+//! The admission policy that keeps a hold from being edited away. Budgets are one atomic list, so any other tool that
+//! applies them would drop it.
+//!
+//! It has a name of its own so that the first release, which knows no hold on consolidation, leaves it in force.
+
+use serde_json::json;
+
+use super::policy::{annotation, manifests_of, of_the_stack, rule, writer};
+use crate::api::marks::{ALLOW_UNHOLD, HOLDS_MANAGER, ROLLOUT};
+use crate::desired::Manifest;
+use crate::model::kinds::NODE_POOL;
+use crate::model::pool::{DRIFTED, UNDERUTILIZED};
+
+const WAY: &str = "Set budgets in spec.nodePools of the stack, and approve a rollout to let nodes go";
+
+pub fn manifests() -> [Manifest; 2] {
+    let stops = |object: &str, reason: &str| {
+        let block = format!("{object}.spec.disruption");
+        format!(
+            "(has({block}) && has({block}.budgets) && {block}.budgets.exists(b, has(b.nodes) && b.nodes in ['0', '0%'] \
+             && !has(b.schedule) && (!has(b.reasons) || '{reason}' in b.reasons)))"
+        )
+    };
+    let is_recorded =
+        |object: &str, reason: &str| format!(r#"{}.matches('"holds":[^]]*"{reason}"')"#, annotation(object, ROLLOUT));
+    let validation = |reason: &str, is_ours: String, may_lift: String| {
+        let why =
+            format!("this would take off the budget of zero for {reason}, the hold that keeps these nodes. {WAY}");
+        json!({
+            "expression": format!(
+                "variables.allowed || !({is_ours}) || !{} || {} || ({may_lift} && !{})",
+                stops("oldObject", reason), stops("object", reason), is_recorded("object", reason),
+            ),
+            "reason": "Forbidden",
+            "messageExpression": format!(
+                "'{why}. To go ahead anyway, first run: kubectl annotate nodepool ' + oldObject.metadata.name + ' {ALLOW_UNHOLD}=true'"
+            ),
+            "message": format!("{why}. To go ahead anyway, first annotate the pool with {ALLOW_UNHOLD}=true"),
+        })
+    };
+    let allowed = ["oldObject", "object"].map(|object| format!("{} == 'true'", annotation(object, ALLOW_UNHOLD)));
+    let allowed = json!({"name": "allowed", "expression": allowed.join(" || ")});
+    // The first release's record does not list the hold on drift, and a lost one lists nothing.
+    let is_unlisted = format!(r#"!{}.contains('"holds":')"#, annotation("oldObject", ROLLOUT));
+    let policy = json!({
+        "failurePolicy": "Fail",
+        "matchConstraints": of_the_stack(&[rule(NODE_POOL, &["UPDATE"])]),
+        "variables": Vec::from_iter(writer().into_iter().chain([allowed])),
+        "validations": [
+            validation(DRIFTED, format!("{is_unlisted} || {}", is_recorded("oldObject", DRIFTED)), "variables.byKfs".into()),
+            validation(UNDERUTILIZED, is_recorded("oldObject", UNDERUTILIZED), format!("variables.manager == '{HOLDS_MANAGER}'")),
+        ],
+    });
+    manifests_of("kfs-guard-holds", policy, "Deny")
+}

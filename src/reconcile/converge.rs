@@ -1,0 +1,52 @@
+//! The order of a pass over a stack that is not being deleted.
+
+use super::context::Context;
+use super::nodes::Nodes;
+use super::platform::leftovers;
+use super::report::Stage;
+use super::resolve::Goal;
+use crate::cluster::apply;
+use crate::cluster::fleet::Fleet;
+use crate::model::Result;
+use crate::model::kinds::STACK;
+use crate::rollout::{Aims, Outlook};
+
+/// What a pass aimed at, and what it went by.
+pub struct Basis {
+    pub goal: Goal,
+    /// The pools and classes as it found them.
+    pub fleet: Fleet,
+    pub aims: Aims,
+    /// What was decided before anything else was written, and so before any rollout could start.
+    pub outlook: Outlook,
+}
+
+pub async fn run(context: Context<'_>) -> Result<Basis> {
+    let Context { out, stack, spec, books, claims, .. } = context;
+    let mut fleet = Fleet::read(out.kube()).await?;
+    let goal = Box::pin(context.resolver().goal(&fleet, spec.core_dns.placement)).await;
+    // A stack that is in the wrong cluster, or would start a second Karpenter, touches nothing.
+    if !stack.has_finalizer() {
+        goal.as_ref().map_err(Clone::clone)?;
+        out.keep_books(apply::finalizing(STACK.named(stack.name()), stack, true)).await?;
+    }
+
+    let protector = context.protector();
+    protector.rescue_and_guard(&mut fleet).await;
+    // Without a goal nothing is written that could cost a node, and the holds' own loop keeps them.
+    let (goal, found) = (goal?, fleet.clone());
+    books.remember(|ledger| goal.note_in(ledger)).await?;
+    let mut protected = Box::pin(protector.hold(stack, &goal, &mut fleet)).await?;
+
+    let platform = Box::pin(context.platform().run(&goal, &fleet, &protected.clearance)).await;
+    let nodes = Nodes { out: out.stage(Stage::NodePools), goal: &goal, platform: &platform, claims };
+    let ready = Box::pin(nodes.write(&mut fleet, &protected.outlook, &protected.clearance)).await;
+    let outlook = Box::pin(protector.release(&mut protected, &mut fleet, &ready)).await?;
+    Box::pin(nodes.follow_up(&fleet, &outlook)).await;
+
+    if out.all_clear() {
+        let infra = context.infra().stage(Stage::Iam);
+        infra.out.check(Box::pin(leftovers::run(infra, &goal, &fleet, claims, &platform.iam)).await);
+    }
+    Ok(Basis { goal, fleet: found, aims: protected.aims, outlook: protected.outlook })
+}

@@ -1,0 +1,66 @@
+//! What a pool or a class must pass before it is written.
+
+use serde_json::json;
+
+use crate::cluster::Write;
+use crate::desired::{Manifest, node_fields};
+use crate::model::kinds::{CRD, DEPLOYMENT};
+use crate::model::{Object, Problem, Reason, Result, Step};
+use crate::reconcile::executor::Writer;
+use crate::reconcile::platform::Platform;
+use crate::reconcile::resolve::Goal;
+use crate::rollout::{Clearance, Consent, Holds};
+
+#[derive(Clone, Copy)]
+pub struct Checked<'a> {
+    pub out: Writer<'a>,
+    pub goal: &'a Goal,
+    pub platform: &'a Platform,
+    pub clearance: &'a Clearance,
+}
+
+/// One write of a pool or a class.
+pub struct Edit<'a> {
+    /// Its field in the stack.
+    pub path: &'a str,
+    pub manifest: &'a Manifest,
+    /// What it must still have when the API server has stored it.
+    pub holds: Holds,
+    pub step: Step<Write>,
+}
+
+impl Checked<'_> {
+    /// Writes once the running Karpenter knows every field and the API server has passed them.
+    pub async fn write(self, consent: &Consent, live: Option<&mut Object>, edit: Edit<'_>) -> Result<()> {
+        let Edit { path, manifest, holds, step } = edit;
+        let waiting = |cause| Problem::waiting(Reason::WaitingForKarpenter, cause);
+        let [new_crds, new_karpenter] =
+            [CRD, DEPLOYMENT].map(|kind| self.out.has_planned(|change| change.kind == kind.name));
+        if !self.platform.karpenter.crds_served && !new_crds {
+            return Err(waiting("the pools and classes wait for Karpenter's CRDs"));
+        }
+        if let Some(running) = self.goal.install.version.filter(|_| !new_karpenter)
+            && node_fields::check_version(path, manifest.key.kind, manifest.spec(), running).is_err()
+        {
+            return Err(waiting("it has a field that must wait until the upgrade has rolled out").at(path));
+        }
+        // The API server cannot be asked about CRDs that are only planned.
+        if let (false, Write::Apply { key, document, managed_fields }) = (new_crds, &step.write) {
+            let (mut key, mut document) = (key.clone(), document.clone());
+            // The fields about to be taken over would still be merged in, so it is tried as a new object.
+            if managed_fields.is_some() {
+                key.name = "kfs-dry-run".into();
+                document["metadata"] = json!({"name": key.name, "labels": document["metadata"]["labels"], "annotations": document["metadata"]["annotations"]});
+            }
+            let stored = self.out.dry_run(&key, &document, &manifest.key).await.map_err(|problem| problem.at(path))?;
+            if stored.is_some_and(|stored| !holds.are_in(stored.spec())) {
+                return Err(holds.refused(&manifest.key.name, "the API server would store it without them").at(path));
+            }
+        }
+        let written = match live {
+            Some(live) => self.out.edit(consent, live, step).await,
+            None => self.out.write_with(consent, [step]).await.map(drop),
+        };
+        written.map_err(|problem| problem.at(path))
+    }
+}

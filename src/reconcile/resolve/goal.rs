@@ -1,0 +1,84 @@
+//! The spec and the cluster's facts, checked and rendered: what a pass aims at.
+
+use super::install::Install;
+use super::releases::Choice;
+use crate::api::{NodePool, Placement, StackSpec, StringMap};
+use crate::cluster::ledger::Ledger;
+use crate::desired::defaults::Resolved;
+use crate::desired::facts::{Cluster, Network};
+use crate::desired::interruption::Queue;
+use crate::desired::names::Names;
+use crate::desired::roles::RoleRefs;
+use crate::desired::tuning::Tuning;
+use crate::desired::versions::Since;
+use crate::desired::{Manifest, karpenter};
+use crate::model::Result;
+
+#[derive(Debug)]
+pub struct Goal {
+    pub spec: StackSpec,
+    pub cluster: Cluster,
+    pub network: Network,
+    pub names: Names,
+    pub defaults: Resolved,
+    pub subnets: Result<Vec<String>>,
+    pub tags: StringMap,
+    pub roles: RoleRefs,
+    pub queue: Option<Queue>,
+    pub core_dns: Placement,
+    pub install: Install,
+    pub karpenter: Choice,
+    pub tuning: Tuning,
+    /// The instances that Karpenter would terminate on starting. None are looked for while it runs.
+    pub orphans: Result<Vec<String>>,
+    /// An invalid class or pool keeps its place, so that it is never mistaken for a removed one.
+    pub classes: Vec<(String, Result<Manifest>)>,
+    pub pools: Vec<(NodePool, Result<Manifest>)>,
+}
+
+impl Goal {
+    pub fn class(&self, name: &str) -> Option<&Manifest> {
+        self.classes.iter().find(|(class, _)| class == name)?.1.as_ref().ok()
+    }
+
+    pub fn pool(&self, name: &str) -> Option<&Manifest> {
+        self.pools.iter().find(|(pool, _)| pool.name == name)?.1.as_ref().ok()
+    }
+
+    pub fn ca_bundle(&self) -> Option<&str> {
+        karpenter::ca_bundle(&self.spec.karpenter)
+    }
+
+    /// From what to what, if another Karpenter is to run. One that has been removed is of an unknown version.
+    pub fn version_change(&self) -> Option<String> {
+        let Choice { current, version, .. } = self.karpenter;
+        let from = current.map_or("unknown".into(), |current| current.to_string());
+        match self.karpenter.own_image() {
+            _ if current != Some(version) => Some(format!("{from}>{version}")),
+            image => (image != self.install.own_image.as_deref()).then(|| format!("{from}>{image:?}")),
+        }
+    }
+
+    /// Where no Karpenter is known, the choice of its version asks already.
+    pub fn ca_bundle_drifts(&self) -> bool {
+        self.install.is_known
+            && self.ca_bundle() != self.install.ca_bundle.as_deref()
+            && self.karpenter.version.has(Since::CaBundleInHash)
+    }
+
+    pub fn changes_settings(&self) -> bool {
+        self.install.settings != Some(self.tuning.digest())
+    }
+
+    pub fn drops_reserved_capacity(&self) -> bool {
+        self.changes_settings() && self.tuning.drops_reserved_capacity(self.install.tuning.as_ref())
+    }
+
+    /// Records what a later pass must find as this one did.
+    pub fn note_in(&self, ledger: &mut Ledger) {
+        let keeps_what_has_changed =
+            !self.defaults.outdated(&self.spec.subnet_ids, &self.cluster, &self.network).is_empty();
+        ledger.stops_first_release = keeps_what_has_changed || self.orphans.as_ref().is_ok_and(|ids| !ids.is_empty());
+        ledger.defaults = Some(self.defaults.clone());
+    }
+}

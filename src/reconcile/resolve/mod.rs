@@ -1,0 +1,12 @@
+//! Reads what a pass goes by, and renders the spec against it. It writes nothing.
+
+mod defaults;
+mod goal;
+mod install;
+pub mod orphans;
+mod releases;
+mod resolver;
+
+pub use goal::Goal;
+pub use releases::Releases;
+pub use resolver::Resolver;

@@ -1,0 +1,123 @@
+//! Makes a pass's goal.
+
+use serde_json::Value;
+
+use super::goal::Goal;
+use super::install::Install;
+use super::releases::{Chooser, Releases};
+use super::{defaults, orphans};
+use crate::api::{Placement, StackSpec};
+use crate::aws::{self, Aws};
+use crate::cluster::authority::check_connected;
+use crate::cluster::fleet::Fleet;
+use crate::cluster::ledger::Ledger;
+use crate::desired::facts::Cluster;
+use crate::desired::names::Names;
+use crate::desired::roles::RoleRefs;
+use crate::desired::tuning::Tuning;
+use crate::desired::{Manifest, classes, interruption, pools, schema, selectors, tags};
+use crate::model::kinds::{Kind, NODE_CLASS, NODE_POOL};
+use crate::model::{Reason, Result};
+use crate::reconcile::executor::Writer;
+use crate::reconcile::report::Stage;
+
+pub struct Resolver<'a> {
+    pub out: Writer<'a>,
+    pub aws: &'a Aws,
+    pub spec: &'a StackSpec,
+    pub ledger: Ledger,
+    pub releases: &'a Releases,
+}
+
+impl Resolver<'_> {
+    /// Fails only on what leaves nothing to work with. Lesser problems stay with what they block.
+    pub async fn goal(self, fleet: &Fleet, core_dns: Placement) -> Result<Goal> {
+        let Self { out, aws, spec, releases, ref ledger } = self;
+        out.check(tags::check(&spec.tags));
+        let cluster = self.cluster().await?;
+        let (network, install) =
+            futures::join!(aws::network::observe(aws, &cluster.vpc_id), Install::find(out, &spec.karpenter, ledger));
+        let (network, install) = (network?, install?);
+        let karpenter = Chooser { out, aws, spec: &spec.karpenter, releases }.choose(&cluster, &install).await?;
+        let orphans = self.orphans(&install).await?;
+
+        let mut resolved = match ledger.defaults.clone() {
+            Some(resolved) => resolved,
+            None => defaults::in_use(aws, spec, &cluster, fleet).await?,
+        };
+        let subnets = resolved.subnets(&spec.subnet_ids, &cluster, &network);
+        let security_group_id = resolved.security_group(&cluster);
+        out.check(subnets.clone());
+        resolved.outdated(&spec.subnet_ids, &cluster, &network).into_iter().for_each(|change| out.warn(change));
+
+        let roles = RoleRefs::of(&spec.iam, &cluster);
+        let defaults = classes::Defaults {
+            role_name: roles.node.name(),
+            instance_profile: spec.iam.instance_profile.as_deref(),
+            subnet_ids: &subnets,
+            security_group_id: &security_group_id,
+            version: karpenter.version,
+            kubernetes: Some(cluster.minor),
+        };
+        let known_fields = |path: &str, kind: Kind, manifest: &Manifest| {
+            let schema = karpenter.target.as_ref().map_or(&Value::Null, |release| release.spec_schema(kind));
+            schema::check_known(path, manifest.spec(), schema)
+        };
+        let classes = spec.classes().into_iter().map(|class| {
+            let path = format!("{}.spec", classes::path(&class.name));
+            let manifest = classes::render(&class, &defaults).and_then(|manifest| {
+                known_fields(&path, NODE_CLASS, &manifest)?;
+                selectors::check(&path, manifest.spec(), &network).map(|()| manifest)
+            });
+            (class.name, manifest)
+        });
+        let pools = spec.pools().into_iter().map(|pool| {
+            let path = format!("{}.spec", pools::path(&pool.name));
+            let manifest = pools::render(&pool, spec, karpenter.version)
+                .and_then(|manifest| known_fields(&path, NODE_POOL, &manifest).map(|()| manifest));
+            (pool, manifest)
+        });
+        let (classes, pools) = (classes.collect(), pools.collect());
+        Ok(Goal {
+            spec: spec.clone(),
+            names: Names::of(&cluster),
+            tags: tags::of_stack(out.owner().stack, &tags::valid(&spec.tags)),
+            queue: interruption::queue(&spec.interruption, &cluster),
+            tuning: Tuning::wanted(&spec.karpenter),
+            defaults: resolved,
+            cluster,
+            network,
+            subnets,
+            roles,
+            core_dns,
+            install,
+            karpenter,
+            orphans,
+            classes,
+            pools,
+        })
+    }
+
+    /// The stack's cluster, provided that it is the one whose API server this is.
+    pub async fn cluster(&self) -> Result<Cluster> {
+        const FIELD: &str = "spec.clusterName";
+        let cluster = aws::cluster::require(self.aws, &self.spec.cluster_name).await;
+        let cluster = cluster
+            .map_err(|problem| if problem.reason == Reason::ClusterNotFound { problem.at(FIELD) } else { problem })?;
+        check_connected(self.out.kube(), &cluster).await.map_err(|problem| problem.at(FIELD))?;
+        Ok(cluster)
+    }
+
+    /// A refusal to show them keeps only Karpenter from starting. A passing failure ends the pass, as an approval
+    /// for them would otherwise seem to match nothing.
+    async fn orphans(&self, install: &Install) -> Result<Result<Vec<String>>> {
+        if !install.is_stopped() {
+            return Ok(Ok(Vec::new()));
+        }
+        let found = orphans::find(self.out.kube(), self.aws, &self.spec.cluster_name).await;
+        match self.out.stage(Stage::Karpenter).excuse(orphans::CHECK, found) {
+            Err(problem) if !problem.is_stalled() => Err(problem),
+            found => Ok(found.map(Option::unwrap_or_default)),
+        }
+    }
+}
