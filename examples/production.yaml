@@ -27,7 +27,7 @@ spec:
           - deviceName: /dev/xvda
             ebs: {volumeSize: 200Gi, volumeType: gp3, encrypted: true}
   nodePools:
-    # Services. An approved rollout replaces a tenth at a time, and nothing goes in office hours (UTC).
+    # Services. An approved rollout replaces a tenth at a time, and no busy node in office hours (UTC).
     - name: general
       architectures: [amd64, arm64]
       spec:
@@ -39,7 +39,7 @@ spec:
           budgets:
             - nodes: 10%
             - {nodes: "0", schedule: 0 8 * * mon-fri, duration: 10h, reasons: [Drifted, Underutilized]}
-    # Databases. These nodes never expire, and are consolidated only when empty.
+    # Databases. Nodes launched from this spec never expire, and are consolidated only when empty.
     - name: stateful
       nodeClass: large-disk
       capacityTypes: [on-demand]
