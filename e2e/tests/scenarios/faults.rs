@@ -3,9 +3,12 @@
 //! `make soak` sets `KFS_SOAK`, which runs each scenario in full. `KFS_SEED` picks other dice.
 
 mod journey;
+mod meddling;
 mod random_walk;
 mod state;
+mod steps;
 mod trial;
+mod wishes;
 
 use std::time::Duration;
 

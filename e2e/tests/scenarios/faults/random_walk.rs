@@ -1,5 +1,5 @@
-//! Random edits, approvals, drift and crashes, judged by a model of the promise that knows nothing of how
-//! kfs keeps it.
+//! Random edits of the stack, its live objects and the network, with approvals, drift and crashes, judged by a
+//! model of the promise that knows nothing of how kfs keeps it.
 //!
 //! The model: an approval covers the nodes that its pool has when it is given, and lapses once the cluster is
 //! at rest. Withdrawing it, or editing what it was given for, leaves it only the nodes that are already going.
@@ -10,116 +10,36 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use kfs_e2e::harness::{Scenario, items, name, text};
+use kfs_e2e::karpenter::Cause;
 use serde_json::{Value, json};
 
+use super::meddling::{Meddler, Meddling, Way, flip_route, record_of};
+use super::steps::{OPENING, Step};
 use super::trial::{Trial, claims_at_rest, is_drifted, is_going};
+use super::wishes::{TEAMS, Team, Wishes};
 
-const TEAMS: [&str; 2] = ["red", "blue"];
 const MOST_REPLICAS: u32 = 3;
-
-#[derive(Clone, Copy, Debug)]
-enum Step {
-    /// A team's pool takes the other of two templates, so every second edit is a revert.
-    EditPool(usize),
-    EditClass,
-    /// A team's pool takes the other of two names, which retires it or calls its retirement off.
-    Rename(usize),
-    ScaleUp(usize),
-    /// Approves one of the waiting rollouts, and goes on as soon as it has begun.
-    Approve(usize),
-    /// Edits a team's pool, and in the same write approves the id that `kfs plan` gives.
-    EditAndApprove(usize),
-    Withdraw,
-    /// Puts back every id that was ever given.
-    Replay,
-    PublishAmi,
-    Crash,
-    Settle,
-}
-
-impl Step {
-    fn random(dice: &mut Rng) -> Self {
-        let team = dice.usize(..TEAMS.len());
-        match dice.u8(..18) {
-            0..3 => Self::EditPool(team),
-            3 => Self::EditClass,
-            4..6 => Self::Rename(team),
-            6 => Self::ScaleUp(team),
-            7..11 => Self::Approve(dice.usize(..4)),
-            11 => Self::Withdraw,
-            12 => Self::Replay,
-            13 => Self::PublishAmi,
-            14 => Self::Crash,
-            15 => Self::EditAndApprove(team),
-            16 => Self::Withdraw,
-            _ => Self::Settle,
-        }
-    }
-}
-
-#[derive(Default)]
-struct Team {
-    renamed: bool,
-    edited: bool,
-    replicas: u32,
-}
-
-/// What the user has asked for.
-#[derive(Default)]
-struct Wishes {
-    teams: [Team; 2],
-    class_edited: bool,
-    approvals: BTreeSet<String>,
-    ever_approved: BTreeSet<String>,
-}
-
-impl Wishes {
-    fn pool_name(&self, team: usize) -> String {
-        format!("{}-{}", TEAMS[team], u8::from(self.teams[team].renamed))
-    }
-
-    fn labels(&self, team: usize) -> Value {
-        json!({"team": TEAMS[team], "edited": self.teams[team].edited.to_string()})
-    }
-
-    fn spec(&self) -> Value {
-        let pool = |team| {
-            let template = json!({"metadata": {"labels": self.labels(team)}});
-            json!({"name": self.pool_name(team), "spec": {"template": template}})
-        };
-        let tags = json!({"edited": self.class_edited.to_string()});
-        json!({
-            "approvals": self.approvals,
-            "nodeClasses": [{"name": "default", "spec": {"tags": tags}}],
-            "nodePools": [pool(0), pool(1)],
-        })
-    }
-
-    fn is_met_by(&self, claim: &Value) -> bool {
-        let labels = &claim["metadata"]["labels"];
-        (0..TEAMS.len()).any(|team| {
-            labels["karpenter.sh/nodepool"] == self.pool_name(team) && labels["edited"] == self.labels(team)["edited"]
-        })
-    }
-}
 
 struct Walk<'a> {
     trial: &'a mut Trial,
     wishes: Wishes,
+    meddler: Meddler,
     /// The pool that was last approved.
     approved: String,
 }
 
 /// One walk for each seed, each starting where the last one ended.
 pub async fn run(trial: &mut Trial, seeds: Range<u64>, steps: usize) {
-    let mut walk = Walk { trial, wishes: Wishes::default(), approved: String::new() };
+    let mut walk = Walk { trial, wishes: Wishes::default(), meddler: Meddler::default(), approved: String::new() };
     walk.apply().await;
     for team in [0, 0, 1] {
         walk.take(Step::ScaleUp(team)).await;
     }
     walk.settle().await;
-    // So that the first approval has something to approve.
-    walk.take(Step::EditClass).await;
+    for step in OPENING {
+        println!("opening: {step:?}");
+        walk.take(step).await;
+    }
     for seed in seeds {
         let mut dice = Rng::with_seed(seed);
         for _ in 0..steps {
@@ -129,18 +49,24 @@ pub async fn run(trial: &mut Trial, seeds: Range<u64>, steps: usize) {
         }
         walk.finish().await;
     }
-    let lost = walk.trial.s.karpenter.terminations().len();
-    println!("{lost} nodes went, each with an approval");
-    assert!(lost > 0, "no approval ever cost a node, so nothing is shown");
+    let lost = walk.trial.s.karpenter.terminations();
+    for cause in [Cause::Drifted, Cause::Underutilized] {
+        let count = lost.iter().filter(|gone| gone.cause == cause).count();
+        println!("{count} nodes went as {cause:?}, each with an approval");
+        assert!(count > 0, "no approval ever cost a node as {cause:?}, so nothing is shown");
+    }
+    assert!(walk.meddler.refusals > 0, "the guard never refused an edit");
 }
 
 impl Walk<'_> {
     async fn take(&mut self, step: Step) {
-        let revokes = self.revokes(step);
+        let (revokes, before) = (self.revokes(step), self.wishes.spec());
         let wishes = &mut self.wishes;
         match step {
             Step::EditPool(team) => wishes.teams[team].edited ^= true,
             Step::EditClass => wishes.class_edited ^= true,
+            Step::Widen(team) => self.edit_families(team, Team::widen).await,
+            Step::Narrow(team) => self.edit_families(team, Team::narrow).await,
             Step::Rename(team) => wishes.teams[team].renamed ^= true,
             Step::Withdraw => wishes.approvals.clear(),
             Step::Replay => wishes.approvals = wishes.ever_approved.clone(),
@@ -152,12 +78,15 @@ impl Walk<'_> {
             }
             Step::Approve(choice) => drop(self.approve(choice).await),
             Step::EditAndApprove(team) => self.edit_and_approve(team).await,
+            Step::Meddle(team, meddling, way) => self.meddle(team, meddling, way).await,
+            Step::FlipRoute => self.flip_route().await,
             Step::PublishAmi => self.publish_ami().await,
             Step::Crash => self.trial.crash().await,
             Step::Settle => drop(self.settle().await),
         }
         self.apply().await;
-        if revokes && !self.trial.may_go.is_empty() {
+        self.meddler.back_up_records(&self.trial.s).await;
+        if revokes && self.wishes.spec() != before && !self.trial.may_go.is_empty() {
             self.trial.settle().await;
             let staying = self.trial.s.list("nodeclaim", "").await.into_iter().filter(|claim| !is_going(claim));
             let spared = staying.filter(|claim| self.trial.may_go.remove(text(&claim["metadata"]["uid"]))).count();
@@ -169,7 +98,7 @@ impl Walk<'_> {
         let is_approved = |team| self.wishes.pool_name(team) == self.approved;
         match step {
             Step::Withdraw => true,
-            Step::EditPool(team) => is_approved(team),
+            Step::EditPool(team) | Step::Widen(team) | Step::Narrow(team) => is_approved(team),
             Step::EditClass => (0..TEAMS.len()).any(is_approved),
             Step::Rename(team) => self.approved.starts_with(TEAMS[team]),
             _ => false,
@@ -197,10 +126,12 @@ impl Walk<'_> {
             let before = self.trial.until("the nodes rest", claims_at_rest).await;
             let status = self.trial.settle().await;
             let mut pools = items(&status["nodePools"]).iter();
+            // A rollout stays open for minutes over nodes that Karpenter has no wish to consolidate.
             let is_rolling = pools.any(|pool| {
                 let rollout = &pool["rollout"];
-                rollout["state"] != "Pending" && rollout["nodes"].as_u64() > Some(0)
+                rollout["state"] != "Pending" && items(&rollout["causes"]).iter().any(|cause| cause != "Consolidation")
             });
+            self.trial.s.wait_for_karpenter().await;
             let after = claims_at_rest(&self.trial.s).await;
             if !is_rolling && after.is_some_and(|after| uids(&after) == uids(&before)) {
                 self.trial.may_go.clear();
@@ -241,24 +172,82 @@ impl Walk<'_> {
         (self.trial.may_go, self.approved) = (self.trial.s.claims(pool).await, pool.into());
         let approvals_used = async |s: &Scenario| {
             let live = s.find("nodepool", pool).await?;
-            let record = text(&live["metadata"]["annotations"]["karpenterfargate.dev/rollout"]);
-            serde_json::from_str::<Value>(record).ok()?["counter"].as_u64()
+            serde_json::from_str::<Value>(text(record_of(&live))).ok()?["counter"].as_u64()
         };
         let before = approvals_used(&self.trial.s).await;
         self.apply().await;
         self.trial.until("the rollout has begun", async |s| approvals_used(s).await != before).await;
     }
 
-    /// Drift that arrives during an approved rollout is outside the promise, so those are ended first.
-    async fn publish_ami(&mut self) {
-        let status = self.settle().await;
-        for pool in items(&status["nodePools"]) {
-            if pool["rollout"]["state"] != "Pending" {
-                self.wishes.approvals.remove(text(&pool["rollout"]["id"]));
-            }
+    async fn live_pools(&self, team: usize) -> Vec<String> {
+        let pools = self.trial.s.list("nodepool", "").await;
+        pools.iter().map(name).filter(|pool| pool.starts_with(TEAMS[team])).collect()
+    }
+
+    /// Only while the team has one pool. Between two with different prices, Karpenter may rightly consolidate a node
+    /// that was launched after the last edit.
+    async fn edit_families(&mut self, team: usize, edit: fn(&mut Team)) {
+        let pool = self.wishes.pool_name(team);
+        if self.live_pools(team).await != [pool.clone()] {
+            return println!("skipped during a rename");
         }
+        edit(&mut self.wishes.teams[team]);
         self.apply().await;
-        self.settle().await;
+        let wanted = self.wishes.teams[team].requirement();
+        self.trial
+            .until("the pool has its new families", async |s| {
+                items(&s.get("nodepool", &pool).await["spec"]["template"]["spec"]["requirements"]).contains(&wanted)
+            })
+            .await;
+    }
+
+    /// The operator is frozen meanwhile, so that Karpenter meets the edit before it is undone.
+    async fn meddle(&mut self, team: usize, meddling: Meddling, way: Way) {
+        if meddling.drifts_nodes() {
+            self.end_rollouts().await;
+        }
+        // Nothing undoes an edit to a pool that has left the spec.
+        let listed = self.wishes.pool_name(team);
+        let mut pools = self.live_pools(team).await.into_iter();
+        let pool = pools.find(|pool| *pool != listed && meddling.trace().is_none()).unwrap_or(listed);
+
+        let s = &self.trial.s;
+        s.operator().freeze();
+        let written = self.meddler.meddle(s, &pool, meddling, way).await;
+        s.wait_for_karpenter().await;
+        s.operator().resume();
+        self.trial.settle().await;
+        if let Some((written, trace)) = written.zip(meddling.trace()) {
+            let now = self.trial.s.get(text(&written["kind"]), &name(&written)).await;
+            assert_ne!(now.pointer(trace), written.pointer(trace), "{meddling:?} was not undone");
+        }
+    }
+
+    /// A class that followed the network would only ask for approvals, which the walk would give.
+    async fn flip_route(&mut self) {
+        let subnets = async |s: &Scenario| s.get("ec2nodeclass", "default").await["spec"]["subnetSelectorTerms"].take();
+        let before = subnets(&self.trial.s).await;
+        let cut_off = flip_route(&self.trial.s).await;
+        let conditions = self.trial.settle().await["conditions"].to_string();
+        assert_eq!(subnets(&self.trial.s).await, before, "the class has followed the network");
+        assert!(
+            cut_off.is_none_or(|subnet| conditions.contains(&subnet)),
+            "no condition names the subnet: {conditions}"
+        );
+    }
+
+    /// Drift that arrives from outside during an approved rollout is outside the promise.
+    async fn end_rollouts(&mut self) {
+        let status = self.settle().await;
+        let open = items(&status["nodePools"]).iter().filter(|pool| pool["rollout"]["state"] != "Pending");
+        if open.filter(|pool| self.wishes.approvals.remove(text(&pool["rollout"]["id"]))).count() > 0 {
+            self.apply().await;
+            self.settle().await;
+        }
+    }
+
+    async fn publish_ami(&mut self) {
+        self.end_rollouts().await;
         self.trial.s.karpenter.publish_ami();
         self.trial
             .until("every node has drifted", async |s| s.list("nodeclaim", "").await.iter().all(is_drifted))

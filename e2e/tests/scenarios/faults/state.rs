@@ -6,6 +6,7 @@ use kfs_e2e::harness::{Scenario, items, name, text};
 use kfs_e2e::{audit, aws};
 use serde_json::{Value, json};
 
+use super::meddling::RECORD;
 use super::trial::is_drifted;
 
 pub type State = Value;
@@ -29,7 +30,7 @@ const MARKED_KINDS: [&str; 15] = [
 ];
 
 /// Each follows from values that differ between sandboxes, or from the moment of a write.
-const INCIDENTAL: [&str; 12] = [
+const INCIDENTAL: [&str; 13] = [
     "binaryData",
     "clusterIP",
     "clusterIPs",
@@ -41,6 +42,7 @@ const INCIDENTAL: [&str; 12] = [
     "lastTransitionTime",
     "managedFields",
     "resourceVersion",
+    "settledAt",
     "uid",
 ];
 
@@ -94,6 +96,12 @@ async fn objects(s: &Scenario) -> BTreeMap<String, Value> {
         // A pool's generation counts its holds and lifts. Any other's shows a needless rollout.
         if kind == "nodepool" {
             object["metadata"]["generation"].take();
+            let record = &mut object["metadata"]["annotations"][RECORD];
+            *record = unpacked(record);
+            json_patch::merge(record, &json!({"generation": null}));
+        }
+        if let Some(ledger) = object.pointer_mut("/data/ledger.json") {
+            *ledger = unpacked(ledger);
         }
         objects.insert(format!("{kind} {}", name(&object)), object);
     };
@@ -110,16 +118,29 @@ async fn objects(s: &Scenario) -> BTreeMap<String, Value> {
     objects
 }
 
+/// The JSON in a string, without the digits of digests and ids, which follow from UIDs and from AWS's ids.
+fn unpacked(packed: &Value) -> Value {
+    let masked = |part: &str| {
+        let (name, digits) = part.rsplit_once('-').unwrap_or(("", part));
+        let is_digest = digits.len() == if name.is_empty() { 16 } else { 8 };
+        match is_digest && digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+            true => format!("{name}#"),
+            false => part.into(),
+        }
+    };
+    let parts: Vec<_> = text(packed).split('"').map(masked).collect();
+    serde_json::from_str(&parts.join("\"")).unwrap_or_else(|_| packed.clone())
+}
+
 /// Without rollout ids, which follow from the pools' UIDs.
 async fn status(s: &Scenario) -> Value {
     let Some(stack) = s.find("kfs", "default").await else {
         return Value::Null;
     };
     let mut status = stack["status"].to_string();
-    for pool in items(&stack["status"]["nodePools"]) {
-        if let Some(id) = pool["rollout"]["id"].as_str() {
-            status = status.replace(id, "ID");
-        }
+    let ids = items(&stack["status"]["nodePools"]).iter().map(|pool| &pool["rollout"]["id"]);
+    for id in ids.chain([&stack["status"]["approveAll"]]).filter_map(Value::as_str) {
+        status = status.replace(id, "ID");
     }
     serde_json::from_str(&status).unwrap()
 }
@@ -197,8 +218,9 @@ fn normalize(s: &Scenario, value: &mut Value) {
         }
         Value::Array(list) => {
             list.iter_mut().for_each(|item| normalize(s, item));
-            // Selector terms come in the order of their random ids.
-            if list.iter().all(|item| item["id"].is_string()) {
+            // Subnets and selector terms come in the order of their random ids.
+            let is_subnet = |item: &Value| s.aws.network().subnets().iter().any(|subnet| item == subnet.name);
+            if list.iter().all(|item| item["id"].is_string() || is_subnet(item)) {
                 list.sort_by_cached_key(Value::to_string);
             }
         }
