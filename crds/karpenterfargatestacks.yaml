@@ -474,7 +474,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               subnetIds:
-                description: "Private subnets for Fargate and for nodes. Default: the cluster's private subnets that have a default route."
+                description: "Private subnets for Fargate and for nodes. Default: the cluster's private subnets that have a default route when they are first chosen; they are kept from then on."
                 items:
                   maxLength: 32
                   pattern: ^subnet-[0-9a-z]+$

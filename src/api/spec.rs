@@ -48,7 +48,7 @@ pub struct StackSpec {
     #[schemars(extend("maxProperties" = 40))]
     pub tags: StringMap,
     /// Private subnets for Fargate and for nodes. Default: the cluster's private subnets that have
-    /// a default route.
+    /// a default route when they are first chosen; they are kept from then on.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 16), inner(length(max = 32), pattern(r"^subnet-[0-9a-z]+$")))]
     pub subnet_ids: Vec<String>,

@@ -66,6 +66,12 @@ pub async fn instances(kube: &Kube) -> Result<Vec<String>> {
         .await
 }
 
+/// Whether one of these pools has a claim at this moment.
+pub async fn any_in(kube: &Kube, pools: &[String]) -> Result<bool> {
+    let query = Query::all(NODE_CLAIM).labels(&format!("{POOL_LABEL} in ({})", pools.join(",")));
+    Ok(!kube.collect(query, |claim: NodeClaim| claim.summary().map(drop)).await?.is_empty())
+}
+
 /// The metadata of a pool's claims, straight from the API server: a deletion never rests on a cache.
 pub async fn of_pool(kube: &Kube, pool: &str) -> Result<Vec<ObjectMeta>> {
     let query = Query::all(NODE_CLAIM).labels(&format!("{POOL_LABEL}={pool}"));

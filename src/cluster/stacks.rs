@@ -67,6 +67,11 @@ pub fn spec_of(stack: &Object) -> Result<StackSpec> {
     })
 }
 
+/// Whether two reads of a stack say the same.
+pub fn is_unchanged(stack: &Object, now: &Object) -> bool {
+    (stack.generation(), stack.is_deleting()) == (now.generation(), now.is_deleting())
+}
+
 /// The stack that manages the cluster: the one that has begun to, or else the oldest.
 pub fn in_charge(stacks: &[Object]) -> Option<&Object> {
     let candidates = stacks.iter().filter(|stack| stack.has_finalizer() || !stack.is_deleting());

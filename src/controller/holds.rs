@@ -34,7 +34,7 @@ impl<'a> HoldLoop<'a> {
         loop {
             let started = Instant::now();
             let held = self.look().await;
-            let pause = PAUSE.max(started.elapsed() * 2);
+            let pause = PAUSE.max(started.elapsed() * 5);
             let timer = match &held {
                 Some(held) if held.report.problems.is_empty() => held.wake_at.map_or(AT_THE_LATEST, until),
                 _ => AFTER_FAILURE,

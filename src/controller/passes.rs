@@ -115,7 +115,7 @@ impl<'a> Controller<'a> {
         self.metrics.changes(&report.done, repairing);
         // Losing a race for an object is mended by the next pass, and should not cost the stack its Ready.
         let has_lost_a_race = !report.problems.is_empty()
-            && report.problems.iter().all(|(_, problem)| problem.reason == Reason::Outdated);
+            && report.problems.iter().all(|(_, problem)| problem.reason == Reason::Outdated && !problem.is_stalled());
         if has_lost_a_race && (repairing || report.pools.is_none()) {
             self.events.publish(stack, report, repairing, &before, &before).await;
             return Ok(before);

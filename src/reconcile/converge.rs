@@ -38,9 +38,9 @@ pub async fn run(context: Context<'_>) -> Result<Basis> {
     books.remember(|ledger| goal.note_in(ledger)).await?;
     let mut protected = Box::pin(protector.hold(stack, &goal, &mut fleet)).await?;
 
-    let platform = Box::pin(context.platform().run(&goal, &fleet, &protected.clearance)).await;
+    let platform = Box::pin(context.platform().run(&goal, &fleet, &protected.gate)).await;
     let nodes = Nodes { out: out.stage(Stage::NodePools), goal: &goal, platform: &platform, claims };
-    let ready = Box::pin(nodes.write(&mut fleet, &protected.outlook, &protected.clearance)).await;
+    let ready = Box::pin(nodes.write(&mut fleet, &protected.outlook, &protected.gate)).await;
     let outlook = Box::pin(protector.release(&mut protected, &mut fleet, &ready)).await?;
     Box::pin(nodes.follow_up(&fleet, &outlook)).await;
 

@@ -10,6 +10,7 @@ mod converge;
 mod deadlines;
 mod env;
 mod executor;
+mod gate;
 mod nodes;
 mod pass;
 pub mod platform;

@@ -10,6 +10,7 @@ use super::executor::Mode;
 use super::protect::Holder;
 use super::report::{Report, Stage};
 use super::teardown;
+use crate::api::marks;
 use crate::cluster::fleet::Fleet;
 use crate::cluster::stacks;
 use crate::model::{Claims, Object, Result};
@@ -57,10 +58,10 @@ pub struct Held {
 pub async fn hold(env: &Env, claims: &Claims, is_first: bool) -> Result<Held> {
     let mut pools = Fleet::read_pools(&env.kube).await?.0;
     let stacks = stacks::all(&env.kube).await?;
-    // A stack gets its finalizer once a pass has found it to be in the right cluster.
-    let Some(stack) = stacks::in_charge(&stacks).filter(|stack| stack.has_finalizer()) else {
-        return Ok(Held::default());
-    };
+    let Some(stack) = stacks::in_charge(&stacks) else { return Ok(Held::default()) };
+    // Until a pass has found it to be in the right cluster, it touches only what has its name already. That is so
+    // when a tool has replaced the stack, and dropped its finalizer.
+    pools.retain(|pool| stack.has_finalizer() || pool.label(marks::STACK) == Some(stack.name()));
     // A suspended stack keeps its own pools safe, but does not begin to adopt others.
     pools.retain(|pool| pool.is_labelled() || stack.spec()["suspend"] != true);
 

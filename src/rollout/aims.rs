@@ -41,6 +41,8 @@ pub struct Aims {
     pub(super) sources: BTreeMap<String, Source>,
     /// For each pool, the fields whose coming write could cost it a busy node.
     pub exposed: BTreeMap<String, BTreeSet<String>>,
+    /// The pools that get no hold on consolidation only because they have no node.
+    pub(super) empty_pools: Vec<String>,
 }
 
 /// The pools whose holds may be lifted, because Karpenter has seen all that the edit means for them. Until it has,

@@ -1,6 +1,6 @@
 //! The proof, which only this module can give, that a write costs no node without a yes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::aims::{Aims, Subject};
 use super::asks::Asked;
@@ -42,6 +42,9 @@ impl Withheld {
 #[derive(Clone, Debug, Default)]
 pub struct Clearance {
     withheld: Option<BTreeMap<Subject, Withheld>>,
+    approved: BTreeSet<Subject>,
+    widening: BTreeSet<Subject>,
+    empty_pools: Vec<String>,
 }
 
 impl Consent {
@@ -94,14 +97,30 @@ impl Clearance {
                 exposing.chain(class).chain(always).map(|subject| (subject, Withheld::Unheld(pool.name().into()))),
             );
         }
-        Self { withheld: Some(withheld) }
+        let widening = aims.sources.values().filter(|source| source.widening().is_some());
+        Self {
+            withheld: Some(withheld),
+            approved: asks.iter().filter(|asked| asked.is_approved).map(|asked| asked.ask.subject.clone()).collect(),
+            widening: widening.map(|source| source.subject.clone()).collect(),
+            empty_pools: aims.empty_pools.clone(),
+        }
     }
 
     /// While the nodes are drained, Karpenter may be started again but not upgraded.
     pub fn for_teardown(_: &Consent, may_start: bool) -> Self {
         let frozen = [Subject::Version, Subject::CaBundle].map(|subject| (subject, Withheld::Outdated));
         let start = (!may_start).then_some((Subject::Start, Withheld::Unapproved));
-        Self { withheld: Some(frozen.into_iter().chain(start).collect()) }
+        Self { withheld: Some(frozen.into_iter().chain(start).collect()), ..Self::default() }
+    }
+
+    /// Whether a consent holds only while the stack is as it was read, since an approval may have been taken out.
+    pub fn rests_on_approval(&self, subject: &Subject) -> bool {
+        self.approved.contains(subject)
+    }
+
+    /// The pools that must still have no node for a consent to hold.
+    pub fn rests_on_empty(&self, subject: &Subject) -> &[String] {
+        if self.widening.contains(subject) { &self.empty_pools } else { &[] }
     }
 
     pub fn consent(&self, subject: &Subject) -> Result<Consent, Withheld> {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::aims::{Aims, Readiness};
 use super::consent::Consent;
 use super::exposure::Exposure;
-use super::holds::Holds;
+use super::holds::{self, Holds};
 use super::intent::{Intent, Modes};
 use super::record::{End, Record, Running};
 use super::sources::{VERSION_FIELD, can_lose_busy_nodes, class_field, own_spec, template_field};
@@ -142,13 +142,13 @@ impl<'a> Draft<'a> {
 
     fn check_running(&mut self) {
         let Some(running) = &self.record.running else { return };
-        let images = [&self.found, &self.record].map(|record| record.target.as_ref().map(|target| &target.image));
+        let settings = [&self.found, &self.record].map(|record| record.target.as_ref().map(|target| &target.settings));
         let has_changed = match running.is_retirement() {
             true => self.is_listed(),
             false => {
                 self.target().is_some_and(|target| target != running.target)
                     || !self.record.consolidation.is_accepted()
-                    || matches!(images, [Some(before), Some(after)] if before != after)
+                    || matches!(settings, [Some(before), Some(after)] if before != after)
             }
         };
         let end = match () {
@@ -191,6 +191,8 @@ impl<'a> Draft<'a> {
         });
         let pending = target.map(|target| approvals.first_unspent(*counter, |n| id::of_pool(name, uid, n, &target)));
         if is_current {
+            // The first release knows no spent id, and would go by the counter alone.
+            self.record.counter = pending.as_ref().map_or(self.record.counter, |(counter, _)| *counter);
             self.record.approvals.settle(&pending.iter().map(|(_, id)| id.as_str()).collect());
         }
         self.pending = pending;
@@ -268,7 +270,10 @@ impl<'a> Draft<'a> {
         let mut patch = self.undoing.take();
         if starts && !self.is_listed() && !self.is_static() {
             patch = retirement::draining(live, before);
-        } else if before != after || !is_intact {
+        } else if !is_intact
+            || (before != after && !(after.lacks_one_of(before) && holds::is_full(&live["disruption"])))
+        {
+            // From a full list only the next apply can take a hold, as it has the budget that made room for it.
             patch["disruption"] = after.added_to(&before.taken_from(&live["disruption"]));
         }
         let mut spec = live.clone();

@@ -29,6 +29,9 @@ struct Edit {
     before: Offer,
     /// A digest of what is wanted now.
     after: String,
+    /// When it was first seen.
+    #[serde(default)]
+    since: Timestamp,
     /// The rollout that runs was approved with it.
     #[serde(default)]
     accepted: bool,
@@ -37,7 +40,7 @@ struct Edit {
 impl Exposure {
     /// For a pool that has the hold, and no record to say why.
     pub fn lost() -> Self {
-        let edit = Edit { before: Offer::Unknown, after: String::new(), accepted: false };
+        let edit = Edit { before: Offer::Unknown, after: String::new(), since: Timestamp::default(), accepted: false };
         Self { edits: [(LOST_FIELD.into(), edit)].into(), settled_at: None }
     }
 
@@ -54,8 +57,13 @@ impl Exposure {
         let before = self.edits.clone();
         for field in aims.exposed.get(pool).into_iter().flatten().filter(|_| adds) {
             if let Some(source) = aims.sources.get(field) {
-                let new = || Edit { before: source.written.clone(), after: String::new(), accepted: false };
-                self.edits.entry(field.clone()).or_insert_with(new);
+                let new = || Edit { before: source.written.clone(), after: String::new(), since: now, accepted: false };
+                let edit = self.edits.entry(field.clone()).or_insert_with(new);
+                // For a node that was launched under an edit, undoing that is an edit of its own.
+                let is_undone = source.wanted.as_ref().is_some_and(|wanted| !edit.before.is_widened_by(wanted));
+                if is_undone && claims.iter().any(|claim| claim.created > edit.since) {
+                    edit.before = Offer::Unknown;
+                }
             }
         }
         self.edits.retain(|field, edit| {

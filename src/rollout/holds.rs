@@ -38,6 +38,15 @@ fn zero_for(reasons: &[&str]) -> Value {
     json!({"nodes": "0", "reasons": reasons})
 }
 
+fn copies(spec: &Value, reason: &str) -> usize {
+    items(&spec["disruption"]["budgets"]).iter().filter(|budget| **budget == zero_for(&[reason])).count()
+}
+
+/// In such a list a hold may stand where a budget of the user's stood, so taking it out would not restore the list.
+pub(super) fn is_full(disruption: &Value) -> bool {
+    items(&disruption["budgets"]).len() >= MOST_BUDGETS
+}
+
 fn view(budget: &Value) -> Budget {
     Budget::deserialize(budget).unwrap_or_default()
 }
@@ -55,6 +64,20 @@ impl Holds {
         let candidates =
             [Self::BOTH, Self { drift: true, consolidation: false }, Self { drift: false, consolidation: true }];
         candidates.into_iter().find(|holds| holds.before_ours(budgets).is_some()).unwrap_or_default()
+    }
+
+    /// Which of ours a pool's author has written as well.
+    pub(super) fn listed_in(spec: &Value) -> Self {
+        Self { drift: copies(spec, DRIFTED) > 0, consolidation: copies(spec, UNDERUTILIZED) > 0 }
+    }
+
+    /// Those that trail a live pool's list and are not explained by its author's `own`.
+    pub(super) fn beyond(own: Self, spec: &Value) -> Self {
+        let seen = Self::trailing(spec);
+        Self {
+            drift: seen.drift && (!own.drift || copies(spec, DRIFTED) > 1),
+            consolidation: seen.consolidation && (!own.consolidation || copies(spec, UNDERUTILIZED) > 1),
+        }
     }
 
     /// Whether a pool's budgets stop all that these holds are for.
@@ -134,11 +157,11 @@ fn fold(budgets: &mut Vec<Value>, held: &[&str]) {
 /// For a pool that has left the spec, whose own budgets nothing will apply again. A budget that was folded into a
 /// hold is not known any more, and becomes the strictest that still lets nodes go.
 pub(super) fn lifted_for_good(holds: Holds, disruption: &Value) -> Value {
-    let mut lifted = holds.taken_from(disruption);
-    let was_intact = lifted != *disruption;
-    if let Some(Value::Array(budgets)) = lifted.get_mut("budgets").filter(|_| !was_intact) {
-        let is_full = budgets.len() >= MOST_BUDGETS;
-        match budgets.last_mut().filter(|last| is_full && view(last).stops(DRIFTED)) {
+    let mut lifted = if is_full(disruption) { disruption.clone() } else { holds.taken_from(disruption) };
+    if lifted == *disruption
+        && let Some(Value::Array(budgets)) = lifted.get_mut("budgets")
+    {
+        match budgets.last_mut().filter(|last| is_full(disruption) && view(last).stops(DRIFTED)) {
             Some(folded) => folded["nodes"] = "1".into(),
             None => budgets.retain(|budget| *budget != zero_for(&[DRIFTED])),
         }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::holds::Holds;
 use crate::api::{DEFAULT_NAME, StackSpec};
 use crate::desired::node_fields::passed_through;
 use crate::model::fields::{items, text};
@@ -29,10 +30,13 @@ pub struct Intent {
 pub(super) struct Modes {
     pub drift: bool,
     pub consolidation: bool,
+    /// Its own budgets that look like holds.
+    pub own_holds: Holds,
 }
 
 impl Modes {
-    pub const MANUAL: Self = Self { drift: true, consolidation: true };
+    pub const MANUAL: Self =
+        Self { drift: true, consolidation: true, own_holds: Holds { drift: false, consolidation: false } };
 }
 
 impl Intent {
@@ -48,7 +52,11 @@ impl Intent {
                     let drift = waits("rollout").unwrap_or(true);
                     (
                         text(&pool["name"]).into(),
-                        Modes { drift, consolidation: waits("consolidation").unwrap_or(drift) },
+                        Modes {
+                            drift,
+                            consolidation: waits("consolidation").unwrap_or(drift),
+                            own_holds: Holds::listed_in(&pool["spec"]),
+                        },
                     )
                 })
                 .collect(),

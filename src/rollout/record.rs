@@ -102,7 +102,7 @@ impl Record {
 
     /// The record to go on from, and whether it is the stored one.
     pub(super) fn of(pool: &Object, modes: Modes, has_nodes: bool) -> (Self, bool) {
-        let seen = Holds::trailing(pool.spec());
+        let seen = Holds::beyond(modes.own_holds, pool.spec());
         let Some(mut record) = Self::stored(pool).filter(|record| record.is_believable(pool, seen)) else {
             return (Self::anew(pool, modes, seen, has_nodes), false);
         };
@@ -118,8 +118,7 @@ impl Record {
     /// A copy from earlier gives itself away by who wrote it, or by the pool's generation, which nobody can set: a
     /// whole rollout raises that twice, and one that runs has changed the holds.
     fn is_believable(&self, pool: &Object, seen: Holds) -> bool {
-        let by_kfs = pool.annotators(marks::ROLLOUT).any(|manager| marks::OWN_MANAGERS.contains(&manager));
-        by_kfs
+        is_by_kfs(pool)
             && match (self.version, pool.generation().saturating_sub(self.generation)) {
                 (0, _) | (VERSION, -1 | 0) => true,
                 (VERSION, 1) => self.holds.are_in(pool.spec()) && !self.holds.lacks_one_of(seen),
@@ -130,18 +129,39 @@ impl Record {
     /// Using an approval raises the generation, so this counter is above every one that has been used.
     fn anew(pool: &Object, modes: Modes, seen: Holds, has_nodes: bool) -> Self {
         let edits = u64::try_from(pool.generation().saturating_sub(1)).unwrap_or_default();
-        let consolidation = seen.consolidation && modes.consolidation && has_nodes && pool.is_labelled();
+        let may_hold = modes.consolidation && has_nodes && pool.is_labelled();
+        let consolidation = if may_hold { Self::salvaged_exposure(pool, seen) } else { Exposure::default() };
         Self {
             version: VERSION,
             counter: edits.saturating_mul(COUNTERS_A_GENERATION),
             generation: 0,
-            holds: Holds { drift: seen.drift && modes.drift, consolidation },
+            holds: Holds { drift: seen.drift && modes.drift, consolidation: may_hold && seen.consolidation },
             target: None,
             running: None,
-            consolidation: if consolidation { Exposure::lost() } else { Exposure::default() },
+            consolidation,
             approvals: Book::default(),
         }
     }
+
+    /// A record that is one write behind, as after a hand edit of the budgets, still knows which edits wait.
+    fn salvaged_exposure(pool: &Object, seen: Holds) -> Exposure {
+        let is_one_behind = |record: &Self| {
+            is_by_kfs(pool) && record.version == VERSION && pool.generation().saturating_sub(record.generation) == 1
+        };
+        match Self::stored(pool).filter(is_one_behind) {
+            Some(mut record) if !record.holds.lacks_one_of(seen) => {
+                record.consolidation.set_accepted(false);
+                record.consolidation
+            }
+            // With no hold on drift either, a rollout may have been running that had lifted both.
+            _ if seen.consolidation || !seen.drift => Exposure::lost(),
+            _ => Exposure::default(),
+        }
+    }
+}
+
+fn is_by_kfs(pool: &Object) -> bool {
+    pool.annotators(marks::ROLLOUT).any(|manager| marks::OWN_MANAGERS.contains(&manager))
 }
 
 impl Running {

@@ -37,11 +37,10 @@ pub type Rendered<'a> = BTreeMap<&'a str, Option<&'a Manifest>>;
 pub struct Karpenter {
     pub version_before: Option<String>,
     pub version: String,
-    /// Digests of the settings that are not known to be harmless.
+    /// Digests of the settings that are not known to be harmless, and of an image with its own tag.
     pub settings_before: Option<String>,
     pub settings: String,
     pub ca_bundle: Option<String>,
-    pub image: Option<String>,
     /// Only pods with the wanted version and settings are running.
     pub is_settled: bool,
 }
@@ -64,22 +63,27 @@ type Destination<'a> = (&'a str, PoolSpec, Vec<&'a str>);
 impl Survey<'_> {
     /// The aims before anything is known of pods.
     pub fn aims(&self) -> Aims {
-        let Karpenter { version, ca_bundle, image, .. } = &self.karpenter;
+        let Karpenter { version, ca_bundle, settings, .. } = &self.karpenter;
         let target = |(name, pool): (&&str, &Option<&Manifest>)| {
             let pool = pool.map_or(&Value::Null, Manifest::spec);
             let class = pools::class_of(pool).and_then(|class| *self.classes.get(class)?);
             let class = class.map_or(&Value::Null, Manifest::spec);
-            (name.to_string(), Target::new(pool, class, version, ca_bundle.as_deref(), image.as_deref()))
+            (name.to_string(), Target::new(pool, class, version, ca_bundle.as_deref(), settings))
         };
         let names: BTreeSet<&str> =
             self.pools.keys().copied().chain(self.live_pools.iter().map(Object::name)).collect();
         let of_pools = names.into_iter().flat_map(|name| self.pool_sources(name));
         let of_classes = self.live_classes.iter().map(|class| self.class_source(class));
+        let is_empty = |pool: &&Object| {
+            let name = pool.name();
+            self.intent.manages(pool) && self.intent.modes(name).consolidation && self.claims.of(name).is_empty()
+        };
         Aims {
             edit: self.intent.edit.clone(),
             targets: self.pools.iter().map(target).collect(),
             sources: of_pools.chain(of_classes).chain(self.karpenter_sources()).collect(),
             exposed: BTreeMap::new(),
+            empty_pools: self.live_pools.iter().filter(is_empty).map(|pool| pool.name().into()).collect(),
         }
     }
 

@@ -21,14 +21,13 @@ pub struct Target {
     pub class_name: String,
     pub class: Value,
     pub karpenter: String,
-    /// A controller image with a tag or digest of its own, of which nothing is known.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub image: Option<String>,
+    /// A digest of Karpenter's settings and image. Their change stops a rollout, though no id rests on them.
+    pub settings: String,
 }
 
 impl Target {
     /// An invalid pool or class is given as null. That is a target of its own, so no rollout runs on towards it.
-    pub fn new(pool: &Value, class: &Value, version: &str, ca_bundle: Option<&str>, image: Option<&str>) -> Self {
+    pub fn new(pool: &Value, class: &Value, version: &str, ca_bundle: Option<&str>, settings: &str) -> Self {
         let karpenter = Vec::from_iter([version].into_iter().chain(ca_bundle)).join(" ");
         let mut shown_class = class.clone();
         // Whoever may read pools need not be allowed to read what user data holds.
@@ -41,7 +40,7 @@ impl Target {
             class_name: PoolSpec::of(pool).class().unwrap_or_default().into(),
             class: abridged(shown_class),
             karpenter: version.into(),
-            image: image.map(Into::into),
+            settings: settings.into(),
         }
     }
 }

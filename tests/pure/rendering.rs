@@ -48,7 +48,7 @@ fn the_default_pool_and_class() {
 #[test]
 fn names_ids_and_marks() {
     let names = Names::of(&demo());
-    let target = Target::new(&json!({"template": {"spec": {}}}), &json!({"role": "node"}), "1.14.1", None, None).digest;
+    let target = Target::new(&json!({"template": {"spec": {}}}), &json!({"role": "node"}), "1.14.1", None, "").digest;
     let running =
         json!({"id": id::of_pool("default", "uid", 0, &target), "started": "2026-01-01T00:00:00Z", "target": target});
     let stored = json!({

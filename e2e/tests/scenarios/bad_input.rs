@@ -88,8 +88,12 @@ async fn mistakes_in_a_running_stack_lose_nothing_and_leave_other_pools_convergi
         (in_pool(json!({"weight": "heavy"})), vec!["spec.nodePools[default]", "weight"]),
         (in_pool(json!({"template": "x"})), vec!["spec.nodePools[default].spec.template", "not a map"]),
     ];
+    // An edit that only the API server refuses has had consolidation held for it by then.
     let untouched = async || {
-        (s.get("nodepool", "default").await["spec"].take(), s.get("ec2nodeclass", "default").await["spec"].take())
+        let mut pool = s.get("nodepool", "default").await["spec"].take();
+        let hold = json!({"nodes": "0", "reasons": ["Underutilized"]});
+        pool["disruption"]["budgets"].as_array_mut().unwrap().retain(|budget| *budget != hold);
+        (pool, s.get("ec2nodeclass", "default").await["spec"].take())
     };
     let before = untouched().await;
     for (index, ((pointer, patch), parts)) in cases.iter().enumerate() {
@@ -100,7 +104,8 @@ async fn mistakes_in_a_running_stack_lose_nothing_and_leave_other_pools_convergi
         assert_eq!(untouched().await, before, "{patch}");
     }
     s.wait_event("UnknownField", "write limits").await;
-    s.stack().apply(base(1)).await.wait_ready().await;
+    s.stack().apply(base(1)).await;
+    wait_settled(&s, "default").await;
 
     s.aws.set_kubernetes_version("1.36");
     stalls(&s, base(2), &["supports Kubernetes 1.26 to 1.35", "set 1.14.1"]).await;

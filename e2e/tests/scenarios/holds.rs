@@ -96,19 +96,29 @@ async fn an_edit_to_any_field_that_causes_drift_is_held() {
     assert_eq!(s.get("nodepool", "default").await["metadata"]["uid"], uid, "every edit was made in place");
 }
 
-#[tokio::test]
-async fn an_approval_rolls_one_pool_once() {
+fn budgeted(edition: &str) -> Value {
+    merged(pool("a", edition), &json!({"spec": {"disruption": {"budgets": [{"nodes": "1"}]}}}))
+}
+
+async fn set_edition(s: &Scenario, edition: &str) {
+    s.stack().patch(json!({"nodePools": [budgeted(edition), pool("b", edition)]})).await;
+}
+
+/// Pool `a` has three nodes and `b` one, all of edition 1 while the stack asks for 2.
+async fn two_drifted_pools() -> (Scenario, Nodes) {
     let s = Scenario::start().await;
-    let stack = s.stack();
-    let budgeted =
-        |edition| merged(pool("a", edition), &json!({"spec": {"disruption": {"budgets": [{"nodes": "1"}]}}}));
-    let edit = async |edition| _ = stack.patch(json!({"nodePools": [budgeted(edition), pool("b", edition)]})).await;
-    stack.apply(json!({"nodePools": [budgeted("1"), pool("b", "1")]})).await.wait_ready().await;
+    s.stack().apply(json!({"nodePools": [budgeted("1"), pool("b", "1")]})).await.wait_ready().await;
     s.run_app_on("a", 3, in_pool("a")).await;
     s.run_app_on("b", 1, in_pool("b")).await;
-    let first = Nodes::now(&s).await;
+    let nodes = Nodes::now(&s).await;
+    set_edition(&s, "2").await;
+    (s, nodes)
+}
 
-    edit("2").await;
+#[tokio::test]
+async fn an_approval_rolls_one_pool_once() {
+    let (s, first) = two_drifted_pools().await;
+    let stack = s.stack();
     let id = wait_held(&s, "a", "NodePoolDrifted").await;
     assert_ne!(wait_held(&s, "b", "NodePoolDrifted").await, id);
     let approved = s.kfs("approve").arg(&id).await;
@@ -128,13 +138,24 @@ async fn an_approval_rolls_one_pool_once() {
     s.karpenter.publish_ami();
     assert_ne!(wait_held(&s, "a", "AMIDrift").await, id, "later drift");
     for edition in ["3", "1"] {
-        edit(edition).await;
+        set_edition(&s, edition).await;
         assert_ne!(wait_held(&s, "a", "NodePoolDrifted").await, id);
     }
-    edit("2").await;
-    let again = wait_held(&s, "a", "AMIDrift").await;
+    set_edition(&s, "2").await;
+    assert_ne!(wait_held(&s, "a", "AMIDrift").await, id);
     assert_eq!(stack.get().await["spec"]["approvals"], json!([id]));
     nodes.assert_same(&s, "later drift, a second edit and a revert").await;
+
+    s.kubectl("label kfs default kustomize.toolkit.fluxcd.io/name=infra").ok().await;
+    let warned = s.kfs("approve gone-0123abcd").await.stderr;
+    assert!(warned.contains("Flux manages this stack") && warned.contains("no rollout with this id"), "{warned}");
+    assert!(s.kfs("approve yes").fails().await.contains("8 hex digits"));
+}
+
+#[tokio::test]
+async fn a_withdrawal_a_suspension_or_an_edit_stops_a_rollout() {
+    let (s, nodes) = two_drifted_pools().await;
+    let stack = s.stack();
 
     // A PDB keeps each of the next rollouts open while something happens to it.
     pin_app(&s, "a").await;
@@ -145,19 +166,19 @@ async fn an_approval_rolls_one_pool_once() {
         assert!(text(&rollout_in(&status, "a")["message"]).to_lowercase().contains("pdb"), "{status}");
         assert!(!is_held(&s, "a").await);
     };
-    lifted(&again).await;
+    lifted(&wait_held(&s, "a", "NodePoolDrifted").await).await;
     stack.patch(json!({"approvals": []})).await;
-    let id = wait_held(&s, "a", "AMIDrift").await;
-    lifted(&id).await;
+    lifted(&wait_held(&s, "a", "NodePoolDrifted").await).await;
     stack.patch(json!({"suspend": true})).await;
     eventually("suspending returns the hold", async || is_held(&s, "a").await).await;
     stack.patch(json!({"suspend": false})).await;
-    lifted(&wait_held(&s, "a", "AMIDrift").await).await;
+    lifted(&wait_held(&s, "a", "NodePoolDrifted").await).await;
 
     // The hold must be back before the class changes under the open rollout.
     let mark = s.audit.mark();
     stack.patch(json!({"nodeClasses": [{"name": "default", "spec": {"tags": {"a": "b"}}}]})).await;
-    wait_held(&s, "a", "NodeClassDrift").await;
+    s.wait_for("ec2nodeclass", "default", |class| class["spec"]["tags"]["a"] == "b").await;
+    assert!(is_held(&s, "a").await);
     let writes = s.audit.writes_since(mark, s.operator().user()).unwrap();
     let first_of =
         |resource: &str| writes.iter().position(|write| write.resource == resource && write.code < 300).unwrap();
@@ -165,25 +186,35 @@ async fn an_approval_rolls_one_pool_once() {
     s.delete("poddisruptionbudget", "default/a").await;
     stack.reconcile().await;
     nodes.assert_same(&s, "rollouts that were called off").await;
+}
 
-    s.kubectl("label kfs default kustomize.toolkit.fluxcd.io/name=infra").ok().await;
-    let warned = s.kfs("approve gone-0123abcd").await.stderr;
-    assert!(warned.contains("Flux manages this stack") && warned.contains("no rollout with this id"), "{warned}");
-    assert!(s.kfs("approve yes").fails().await.contains("8 hex digits"));
-
-    // Automatic is upstream's behaviour.
+#[tokio::test]
+async fn switching_a_pool_to_automatic_is_a_yes_to_its_drift() {
+    let (s, nodes) = two_drifted_pools().await;
+    let stack = s.stack();
+    wait_held(&s, "b", "NodePoolDrifted").await;
     stack.patch(json!({"nodePools": [budgeted("2"), merged(pool("b", "2"), &json!({"rollout": "Automatic"}))]})).await;
     nodes.wait_replaced(&s, "b").await;
     assert!(!is_held(&s, "b").await);
     assert_eq!(s.claims("a").await, nodes.by_pool["a"]);
     wait_settled(&s, "b").await;
     s.wait_rolled_out("default/b").await;
+}
 
-    // While a hold cannot be written, nothing that drifts nodes is.
+#[tokio::test]
+async fn nothing_that_drifts_nodes_is_written_while_a_hold_cannot_be() {
+    let s = Scenario::start().await;
+    let stack = s.stack();
+    stack
+        .apply(json!({"nodePools": [merged(pool("b", "2"), &json!({"rollout": "Automatic"}))]}))
+        .await
+        .wait_ready()
+        .await;
+    s.run_app(1).await;
     let nodes = Nodes::now(&s).await;
     freeze_pools(&s).await;
     let karpenter = json!({"env": {"CLUSTER_CA_BUNDLE": "bmV3"}});
-    stack.patch(json!({"karpenter": karpenter, "nodePools": [budgeted("2"), pool("b", "2")]})).await;
+    stack.patch(json!({"karpenter": karpenter, "nodePools": [pool("b", "2")]})).await;
     stack.wait_stalled("the pools are frozen").await;
     assert!(!s.get("deployment", KARPENTER).await["spec"].to_string().contains("bmV3"));
     s.delete(GUARD_BINDING, "freeze").await;
@@ -217,7 +248,7 @@ spec: {policyName: freeze, validationActions: [Deny]}",
 }
 
 #[tokio::test]
-async fn an_old_node_role_and_an_old_class_stay_for_as_long_as_their_nodes() {
+async fn an_old_node_role_stays_for_as_long_as_its_nodes() {
     let s = Scenario::without_operator(Options::default()).await;
     let theirs = s.create_service_role("their-nodes", "ec2.amazonaws.com").await;
     s.install(Install { bootstrap_flags: format!("--allow-node-role {theirs}"), ..Install::default() }).await;
@@ -262,6 +293,23 @@ async fn an_old_node_role_and_an_old_class_stay_for_as_long_as_their_nodes() {
     assert_eq!(account(&s).await["roles"]["their-nodes"], supplied, "a supplied role is never written to");
     wait_settled(&s, "default").await;
 
+    // A class's own instance profile may hold the old role, so that stays whatever becomes of the nodes.
+    let iam = s.iam();
+    iam.create_instance_profile().instance_profile_name("own").send().await.unwrap();
+    iam.add_role_to_instance_profile().instance_profile_name("own").role_name("their-nodes").send().await.unwrap();
+    let with_profile = json!([{"name": "default", "spec": {"instanceProfile": "own"}}]);
+    s.stack().patch(json!({"iam": null, "nodeClasses": with_profile})).await;
+    approve(&s, &wait_held(&s, "default", "NodeClassDrift").await).await;
+    wait_settled(&s, "default").await;
+    s.stack().reconcile().await;
+    assert!(s.aws.is_node_role_authorized(&theirs).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_renamed_class_stays_for_as_long_as_its_nodes() {
+    let s = Scenario::start().await;
+    s.stack().apply(json!({})).await.wait_ready().await;
+    s.run_app(1).await;
     let nodes = Nodes::now(&s).await;
     s.stack()
         .patch(
@@ -274,15 +322,4 @@ async fn an_old_node_role_and_an_old_class_stay_for_as_long_as_their_nodes() {
     approve(&s, &id).await;
     s.wait_gone("ec2nodeclass", "default").await;
     s.wait_rolled_out("default/app").await;
-
-    // A class's own instance profile may hold the old role, so that stays whatever becomes of the nodes.
-    let iam = s.iam();
-    iam.create_instance_profile().instance_profile_name("own").send().await.unwrap();
-    iam.add_role_to_instance_profile().instance_profile_name("own").role_name("their-nodes").send().await.unwrap();
-    let with_profile = json!([{"name": "renamed", "spec": {"instanceProfile": "own"}}]);
-    s.stack().patch(json!({"iam": null, "nodeClasses": with_profile})).await;
-    approve(&s, &wait_held(&s, "default", "NodeClassDrift").await).await;
-    wait_settled(&s, "default").await;
-    s.stack().reconcile().await;
-    assert!(s.aws.is_node_role_authorized(&theirs).await.unwrap());
 }

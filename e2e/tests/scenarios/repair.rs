@@ -6,28 +6,26 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-#[tokio::test]
-async fn aws_resources_are_repaired() {
+/// A tagged stack with a node, and its status.
+async fn running() -> (Scenario, Value, Nodes) {
     let s = Scenario::start().await;
     let status = s.stack().apply(json!({"tags": {"team": "platform", "cost center": "42"}})).await.wait_ready().await;
     s.run_app(1).await;
-    let (nodes, settled) = (Nodes::now(&s).await, account(&s).await);
-    let (iam, eks) = (s.iam(), s.eks());
-    let (sqs, events) = (s.sqs(), s.events());
-    let [controller, node, pods] =
-        ["controllerRoleArn", "nodeRoleArn", "podExecutionRoleArn"].map(|role| &status["aws"][role]);
-    let (queue, profile) = (text(&status["aws"]["queueUrl"]), text(&status["aws"]["fargateProfiles"][0]));
+    let nodes = Nodes::now(&s).await;
+    (s, status, nodes)
+}
+
+fn roles(status: &Value) -> [&Value; 3] {
+    ["controllerRoleArn", "nodeRoleArn", "podExecutionRoleArn"].map(|role| &status["aws"][role])
+}
+
+#[tokio::test]
+async fn edited_and_deleted_aws_resources_are_repaired() {
+    let (s, status, nodes) = running().await;
+    let (iam, eks, sqs, events) = (s.iam(), s.eks(), s.sqs(), s.events());
+    let ([controller, node, pods], queue, settled) =
+        (roles(&status), text(&status["aws"]["queueUrl"]), account(&s).await);
     let rules: Vec<_> = settled["rules"].as_object().unwrap().keys().collect();
-    let repaired = async |what: &str| {
-        assert_ne!(account(&s).await, settled, "{what} changed nothing");
-        s.stack().reconcile().await;
-        eventually(&format!("{what} are repaired"), async || {
-            let now = account(&s).await;
-            if now == settled { Ok(()) } else { Err(json!(json_patch::diff(&settled, &now))) }
-        })
-        .await;
-        s.stack().wait_ready().await;
-    };
 
     s.operator().stop().await;
     let deny =
@@ -75,9 +73,23 @@ async fn aws_resources_are_repaired() {
     events.remove_targets().rule(rules[1]).ids("karpenter").send().await.unwrap();
     events.delete_rule().name(rules[1]).send().await.unwrap();
     eks.delete_access_entry().cluster_name("demo").principal_arn(text(node)).send().await.unwrap();
-    repaired("a deleted role, queue, rule and access entry").await;
+    s.stack().reconcile().await;
+    eventually("the role, queue, rule and access entry are back", async || {
+        let now = account(&s).await;
+        if now == settled { Ok(()) } else { Err(json!(json_patch::diff(&settled, &now))) }
+    })
+    .await;
+    s.stack().wait_ready().await;
     s.wait_event("Repaired", "create SQS queue").await;
 
+    nodes.assert_same(&s, "the repairs").await;
+}
+
+#[tokio::test]
+async fn a_deleted_fargate_profile_or_its_role_comes_back_with_its_pods() {
+    let (s, status, nodes) = running().await;
+    let (iam, eks, [_, _, pods]) = (s.iam(), s.eks(), roles(&status));
+    let profile = text(&status["aws"]["fargateProfiles"][0]);
     eks.delete_fargate_profile().cluster_name("demo").fargate_profile_name(profile).send().await.unwrap();
     eventually("the pods have lost their profile", async || !all_on_fargate(&s, KARPENTER_PODS).await).await;
     s.stack().reconcile().await;
@@ -102,6 +114,13 @@ async fn aws_resources_are_repaired() {
     .await;
     assert!(s.aws.is_fargate_role_authorized(text(pods)).await.unwrap());
 
+    nodes.assert_same(&s, "the repairs").await;
+}
+
+#[tokio::test]
+async fn what_leaves_the_spec_leaves_aws() {
+    let (s, status, nodes) = running().await;
+    let (iam, [_, node, _]) = (s.iam(), roles(&status));
     // A tag that leaves the spec goes from every resource, and one that others added stays.
     let theirs = aws_sdk_iam::types::Tag::builder().key("scanned").value("yes").build().unwrap();
     iam.tag_role().role_name(name_in(node)).tags(theirs).send().await.unwrap();
@@ -119,25 +138,18 @@ async fn aws_resources_are_repaired() {
     nodes.assert_same(&s, "the repairs").await;
 }
 
+fn essence(object: &Value) -> Value {
+    merged(object.clone(), &json!({"metadata": null, "status": null, "spec": {"clusterIP": null, "clusterIPs": null}}))
+}
+
 #[tokio::test]
-async fn kubernetes_objects_are_repaired_from_the_watch_without_the_registry() {
-    let s = Scenario::start().await;
-    let karpenter =
-        json!({"resources": {"cpu": "1000m", "memory": "1.5Gi"}, "env": {"LOG_LEVEL": "debug", "NOTE": "$(HOME)"}});
-    s.stack().apply(json!({"karpenter": karpenter})).await.wait_ready().await;
-    s.run_app(1).await;
-    let nodes = Nodes::now(&s).await;
+async fn deleted_objects_come_back_from_the_watch_without_the_registry() {
+    let (s, _, nodes) = running().await;
     s.registry.go_down();
     s.operator().stop().await;
     s.operator().start().await;
     s.stack().reconcile().await;
 
-    let essence = |object: &Value| {
-        merged(
-            object.clone(),
-            &json!({"metadata": null, "status": null, "spec": {"clusterIP": null, "clusterIPs": null}}),
-        )
-    };
     for (kind, name) in [
         ("clusterrole", "karpenter-core"),
         ("clusterrolebinding", "karpenter"),
@@ -149,6 +161,7 @@ async fn kubernetes_objects_are_repaired_from_the_watch_without_the_registry() {
         ("crd", "nodeoverlays.karpenter.sh"),
         ("validatingadmissionpolicy", "kfs-guard"),
         (GUARD_BINDING, "kfs-guard"),
+        (GUARD_BINDING, "kfs-guard-holds"),
         ("deployment", KARPENTER),
     ] {
         let before = s.get(kind, name).await;
@@ -157,6 +170,19 @@ async fn kubernetes_objects_are_repaired_from_the_watch_without_the_registry() {
         assert_eq!(essence(&after), essence(&before), "{kind} {name}");
     }
     s.wait_rolled_out(KARPENTER).await;
+
+    nodes.assert_same(&s, "the repairs").await;
+}
+
+#[tokio::test]
+async fn hand_edits_are_undone_and_hold_nothing() {
+    let s = Scenario::start().await;
+    let karpenter =
+        json!({"resources": {"cpu": "1000m", "memory": "1.5Gi"}, "env": {"LOG_LEVEL": "debug", "NOTE": "$(HOME)"}});
+    s.stack().apply(json!({"karpenter": karpenter})).await.wait_ready().await;
+    s.run_app(1).await;
+    let nodes = Nodes::now(&s).await;
+    s.kubectl("annotate nodepool default karpenterfargate.dev/allow-unhold=true").ok().await;
 
     for (kind, name, command) in [
         ("deployment", KARPENTER, "-n karpenter scale deployment karpenter --replicas 1"),

@@ -51,11 +51,13 @@ pub async fn wait_fresh(s: &Scenario, what: &str, holds: impl Fn(&Value) -> bool
     .await
 }
 
-/// Waits until the pool's rollout is Pending for this cause alone, and returns its id.
+/// Waits until the pool's rollout is Pending for this cause, and returns its id. Most edits that drift nodes hold
+/// consolidation too, which may be the only other cause.
 pub async fn wait_held(s: &Scenario, pool: &str, cause: &str) -> String {
     let status = wait_fresh(s, &format!("{pool} is held for {cause}"), |status| {
         let rollout = rollout_in(status, pool);
-        rollout["state"] == "Pending" && rollout["causes"] == json!([cause]) && is_ready(status)
+        let causes = items(&rollout["causes"]).iter().filter(|one| *one == cause || *one != "Consolidation");
+        rollout["state"] == "Pending" && causes.eq([cause].iter()) && is_ready(status)
     })
     .await;
     assert!(is_held(s, pool).await);

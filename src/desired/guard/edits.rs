@@ -16,7 +16,7 @@ pub fn manifests() -> [Manifest; 2] {
         "validations": [{
             "expression": "variables.byKfs || variables.manager == 'kubectl-rollout' || object.spec == oldObject.spec",
             "message": "kfs manages this object and will undo the edit. Make it in the KarpenterFargateStack, \
-                        or set spec.suspend there to true, which stops kfs from undoing anything",
+                        or set spec.suspend there to true, which stops kfs from undoing all but the removal of a hold",
         }],
     });
     manifests_of("kfs-guard-edits", policy, "Warn")

@@ -23,32 +23,31 @@ pub fn manifests() -> [Manifest; 2] {
     };
     let is_recorded =
         |object: &str, reason: &str| format!(r#"{}.matches('"holds":[^]]*"{reason}"')"#, annotation(object, ROLLOUT));
-    let validation = |reason: &str, is_ours: String, may_lift: String| {
+    let validation = |reason: &str, may_lift: String| {
         let why =
             format!("this would take off the budget of zero for {reason}, the hold that keeps these nodes. {WAY}");
         json!({
             "expression": format!(
-                "variables.allowed || !({is_ours}) || !{} || {} || ({may_lift} && !{})",
+                "variables.allowed || !{} || {} || ({may_lift} && !{})",
                 stops("oldObject", reason), stops("object", reason), is_recorded("object", reason),
             ),
             "reason": "Forbidden",
             "messageExpression": format!(
-                "'{why}. To go ahead anyway, first run: kubectl annotate nodepool ' + oldObject.metadata.name + ' {ALLOW_UNHOLD}=true'"
+                "'{why}. To write it anyway, which a running operator undoes, first run: kubectl annotate nodepool ' + oldObject.metadata.name + ' {ALLOW_UNHOLD}=true'"
             ),
-            "message": format!("{why}. To go ahead anyway, first annotate the pool with {ALLOW_UNHOLD}=true"),
+            "message": format!("{why}. To write it anyway, first annotate the pool with {ALLOW_UNHOLD}=true"),
         })
     };
     let allowed = ["oldObject", "object"].map(|object| format!("{} == 'true'", annotation(object, ALLOW_UNHOLD)));
     let allowed = json!({"name": "allowed", "expression": allowed.join(" || ")});
-    // The first release's record does not list the hold on drift, and a lost one lists nothing.
-    let is_unlisted = format!(r#"!{}.contains('"holds":')"#, annotation("oldObject", ROLLOUT));
+    let was_held = is_recorded("oldObject", UNDERUTILIZED);
     let policy = json!({
         "failurePolicy": "Fail",
         "matchConstraints": of_the_stack(&[rule(NODE_POOL, &["UPDATE"])]),
         "variables": Vec::from_iter(writer().into_iter().chain([allowed])),
         "validations": [
-            validation(DRIFTED, format!("{is_unlisted} || {}", is_recorded("oldObject", DRIFTED)), "variables.byKfs".into()),
-            validation(UNDERUTILIZED, is_recorded("oldObject", UNDERUTILIZED), format!("variables.manager == '{HOLDS_MANAGER}'")),
+            validation(DRIFTED, "variables.byKfs".into()),
+            validation(UNDERUTILIZED, format!("(variables.manager == '{HOLDS_MANAGER}' || (variables.byKfs && !{was_held}))")),
         ],
     });
     manifests_of("kfs-guard-holds", policy, "Deny")

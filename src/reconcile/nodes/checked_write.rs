@@ -7,16 +7,17 @@ use crate::desired::{Manifest, node_fields};
 use crate::model::kinds::{CRD, DEPLOYMENT};
 use crate::model::{Object, Problem, Reason, Result, Step};
 use crate::reconcile::executor::Writer;
+use crate::reconcile::gate::Gate;
 use crate::reconcile::platform::Platform;
 use crate::reconcile::resolve::Goal;
-use crate::rollout::{Clearance, Consent, Holds};
+use crate::rollout::{Consent, Holds};
 
 #[derive(Clone, Copy)]
 pub struct Checked<'a> {
     pub out: Writer<'a>,
     pub goal: &'a Goal,
     pub platform: &'a Platform,
-    pub clearance: &'a Clearance,
+    pub gate: &'a Gate<'a>,
 }
 
 /// One write of a pool or a class.

@@ -68,7 +68,7 @@ async fn converge(
             format!("class {name} waits until its nodes would be able to join"),
         ));
     }
-    let consent = match checked.clearance.consent(&Subject::Class(name.clone())) {
+    let consent = match checked.gate.consent(&[Subject::Class(name.clone())]).await? {
         // The status shows the rollout that it waits for.
         Err(Withheld::Unapproved) => return Ok(Progress::Present),
         consent => consent.map_err(|why| why.delays(&manifest.key))?,

@@ -54,7 +54,7 @@ async fn converge(
             return Err(Problem::waiting(Reason::WaitingForNodeClass, format!("pool {name} waits for its class")));
         }
         let consent =
-            checked.clearance.consent(&Subject::Pool(name.clone())).map_err(|why| why.delays(&manifest.key))?;
+            checked.gate.consent(&[Subject::Pool(name.clone())]).await?.map_err(|why| why.delays(&manifest.key))?;
         checked.write(&consent, live.as_deref_mut(), Edit { path, manifest, holds, step }).await?;
     }
     verdict?;

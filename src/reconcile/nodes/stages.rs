@@ -7,9 +7,10 @@ use super::{classes, pools, retirement, rollouts};
 use crate::cluster::fleet::Fleet;
 use crate::model::Claims;
 use crate::reconcile::executor::Writer;
+use crate::reconcile::gate::Gate;
 use crate::reconcile::platform::Platform;
 use crate::reconcile::resolve::Goal;
-use crate::rollout::{Clearance, Outlook};
+use crate::rollout::Outlook;
 
 #[derive(Clone, Copy)]
 pub struct Nodes<'a> {
@@ -21,9 +22,9 @@ pub struct Nodes<'a> {
 
 impl Nodes<'_> {
     /// Returns the pools whose holds an approval may now lift.
-    pub async fn write(self, fleet: &mut Fleet, outlook: &Outlook, clearance: &Clearance) -> BTreeSet<String> {
+    pub async fn write(self, fleet: &mut Fleet, outlook: &Outlook, gate: &Gate<'_>) -> BTreeSet<String> {
         let Self { out, goal, platform, claims } = self;
-        let checked = Checked { out, goal, platform, clearance };
+        let checked = Checked { out, goal, platform, gate };
         let classes = classes::run(checked, fleet, claims).await;
         let mut ready = pools::run(checked, fleet, outlook, &classes).await;
         // A retirement comes after the pools that are to take its pods, whether or not those could be written.

@@ -18,13 +18,14 @@ use crate::desired::{Manifest, image};
 use crate::model::kinds::{CRD, DEPLOYMENT, SERVICE_ACCOUNT};
 use crate::model::{Impact, Object, Problem, Reason, Result, Step, Verb, listing};
 use crate::reconcile::executor::Writer;
+use crate::reconcile::gate::Gate;
 use crate::reconcile::resolve::{Goal, orphans};
-use crate::rollout::{Clearance, Consent, Subject, Withheld};
+use crate::rollout::{Consent, Subject, Withheld};
 
 /// What the stages before have achieved.
 #[derive(Clone, Copy)]
 pub struct Needs<'a> {
-    pub clearance: &'a Clearance,
+    pub gate: &'a Gate<'a>,
     pub role: bool,
     pub role_exists: bool,
     pub queue: Queue,
@@ -51,23 +52,30 @@ struct Chosen<'a> {
 
 pub async fn run(infra: Infra<'_>, goal: &Goal, needs: Needs<'_>, settled_crds: &SettledCrds) -> Outcome {
     let mut outcome = Outcome::default();
-    if let Some(chosen) = choose(infra.out, goal, needs) {
+    let consents =
+        async { Ok([needs.gate.consent(&[Subject::Version]).await?, needs.gate.consent(&[Subject::CaBundle]).await?]) };
+    if let Some(chosen) = infra.out.check(consents.await).and_then(|consents| choose(infra.out, goal, needs, consents))
+    {
         infra.out.check(converge(infra, goal, needs, &chosen, settled_crds, &mut outcome).await);
     }
     outcome
 }
 
-fn choose<'a>(out: Writer, goal: &'a Goal, needs: Needs) -> Option<Chosen<'a>> {
+fn choose<'a>(
+    out: Writer,
+    goal: &'a Goal,
+    needs: Needs,
+    [consent, to_bundle]: [Result<Consent, Withheld>; 2],
+) -> Option<Chosen<'a>> {
     let Goal { install, karpenter, .. } = goal;
     let target = karpenter.target.as_ref()?;
     let adopting = install.deployment.is_some() && !install.is_ours();
     let upgrading = karpenter.current.is_some() && goal.version_change().is_some();
-    let consent = needs.clearance.consent(&Subject::Version);
     let is_unapproved = matches!(consent, Err(Withheld::Unapproved));
     let is_prepared = consent.is_ok() && needs.role && needs.queue == Queue::Ready && (needs.profile || !adopting);
 
     // A new bundle drifts every node.
-    let ca_bundle = match needs.clearance.consent(&Subject::CaBundle) {
+    let ca_bundle = match to_bundle {
         Ok(_) => goal.ca_bundle().map(Into::into),
         Err(_) => install.ca_bundle.clone(),
     };
@@ -191,7 +199,7 @@ async fn converge(
             }
         }
         (step, _) => {
-            let consent = consent(infra, goal, needs.clearance, live).await?;
+            let consent = consent(infra, goal, needs.gate, live).await?;
             infra.books.remember(|ledger| note_settings(ledger, goal, chosen)).await?;
             infra.out.write_with(&consent, step.map(with_impact)).await?;
             Err(Problem::waiting(Reason::RollingOut, format!("Karpenter {} is starting", release.version)))
@@ -200,11 +208,11 @@ async fn converge(
 }
 
 /// For writing the Deployment. Its version and its CA bundle have been chosen with theirs.
-async fn consent(infra: Infra<'_>, goal: &Goal, clearance: &Clearance, live: Option<&Object>) -> Result<Consent> {
+async fn consent(infra: Infra<'_>, goal: &Goal, gate: &Gate<'_>, live: Option<&Object>) -> Result<Consent> {
     let starts = live.is_none_or(|live| live.spec()["replicas"] == 0);
     let subjects = [starts.then_some(Subject::Start), goal.changes_settings().then_some(Subject::Settings)];
     let orphans = goal.orphans.as_deref().map_err(Clone::clone)?;
-    let consent = clearance.consent_to_all(&Vec::from_iter(subjects.into_iter().flatten())).map_err(|why| match why {
+    let consent = gate.consent(&Vec::from_iter(subjects.into_iter().flatten())).await?.map_err(|why| match why {
         Withheld::Unapproved if !orphans.is_empty() => Problem::waiting(
             Reason::OrphanedInstances,
             format!("Karpenter is not started, as it would terminate instances that have no NodeClaim: {}", listing(orphans)),

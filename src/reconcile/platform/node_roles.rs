@@ -193,7 +193,9 @@ pub async fn is_borrowed(infra: Infra<'_>, cluster: &Cluster, arn: &str) -> Resu
         return Ok(false);
     }
     let is_own = name_in(arn) == Names::of(cluster).node_role();
-    let mut profiles = instance_profile::of_others(infra.aws, cluster).await?;
+    let profiles = instance_profile::of_others(infra.aws, cluster).await.map_err(Into::into);
+    let mut profiles =
+        infra.out.excuse("whether other nodes use a role that would be removed", profiles)?.unwrap_or_default();
     profiles.retain(|(profile, role)| role == name_in(arn) && (is_own || profile.starts_with("eks-")));
     if !profiles.is_empty() {
         let holders = listing(profiles.iter().map(|(profile, _)| profile));

@@ -6,9 +6,9 @@ use super::{addons, core_dns, fargate, iam, interruption, karpenter};
 use crate::api::Placement;
 use crate::cluster::fleet::Fleet;
 use crate::model::Claims;
+use crate::reconcile::gate::Gate;
 use crate::reconcile::report::Stage;
 use crate::reconcile::resolve::Goal;
-use crate::rollout::Clearance;
 
 pub struct Stages<'a> {
     pub infra: Infra<'a>,
@@ -22,7 +22,7 @@ pub struct Platform {
 }
 
 impl Stages<'_> {
-    pub async fn run(self, goal: &Goal, fleet: &Fleet, clearance: &Clearance) -> Platform {
+    pub async fn run(self, goal: &Goal, fleet: &Fleet, gate: &Gate<'_>) -> Platform {
         let Self { infra, claims, settled_crds } = self;
         let iam_and_fargate = async {
             let iam = Box::pin(iam::run(infra.stage(Stage::Iam), goal, fleet, claims)).await;
@@ -33,7 +33,7 @@ impl Stages<'_> {
             futures::join!(iam_and_fargate, Box::pin(interruption::run(infra.stage(Stage::Interruption), goal)));
 
         let needs = karpenter::Needs {
-            clearance,
+            gate,
             role: iam.controller,
             role_exists: iam.controller_exists,
             queue,

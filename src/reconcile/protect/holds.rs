@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use jiff::Timestamp;
 
-use crate::cluster::apply;
+use crate::cluster::{apply, stacks};
 use crate::model::kinds::NODE_POOL;
 use crate::model::{Claims, Object, Problem, Reason, Result, digest_of};
 use crate::reconcile::executor::Writer;
@@ -91,7 +91,7 @@ impl Holder<'_> {
             }
             pools.sort_by(|a, b| a.name().cmp(b.name()));
             let now = self.out.stack_now().await?;
-            if !is_same(stack, &now) {
+            if !stacks::is_unchanged(stack, &now) {
                 (*intent, *stack) = (Intent::of(&now), now);
             }
         }
@@ -112,7 +112,7 @@ impl Holder<'_> {
         let mut failures: Vec<_> = held.into_iter().flatten().collect();
         for (pool, decision, edit) in lifts {
             let lift = async {
-                if !is_same(stack, &self.out.stack_now().await?) {
+                if !stacks::is_unchanged(stack, &self.out.stack_now().await?) {
                     return Err(Problem::waiting(
                         Reason::Outdated,
                         "the stack has changed just before a hold was lifted",
@@ -149,8 +149,4 @@ impl Holder<'_> {
         lock(&self.memory.refusals).insert(name.clone(), (attempt, Instant::now(), problem.clone()));
         Err(problem)
     }
-}
-
-fn is_same(stack: &Object, now: &Object) -> bool {
-    (stack.generation(), stack.is_deleting()) == (now.generation(), now.is_deleting())
 }

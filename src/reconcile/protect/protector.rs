@@ -12,8 +12,9 @@ use crate::desired::guard;
 use crate::model::{Claims, Object, Problem, Reason, Result};
 use crate::reconcile::books::Books;
 use crate::reconcile::executor::Writer;
+use crate::reconcile::gate::Gate;
 use crate::reconcile::resolve::Goal;
-use crate::rollout::{Aims, Ask, Book, Clearance, Intent, Outlook, Readiness};
+use crate::rollout::{Aims, Ask, Book, Intent, Outlook, Readiness};
 
 #[derive(Clone, Copy)]
 pub struct Protector<'a> {
@@ -23,10 +24,10 @@ pub struct Protector<'a> {
     pub claims: &'a Claims,
 }
 
-pub struct Protected {
+pub struct Protected<'a> {
     pub aims: Aims,
     pub outlook: Outlook,
-    pub clearance: Clearance,
+    pub gate: Gate<'a>,
     asks: Vec<Ask>,
     /// As it was last read, which is later than the pass began.
     stack: (Object, Intent),
@@ -45,7 +46,7 @@ impl<'a> Protector<'a> {
     }
 
     /// Puts every hold in place that the pass's writes will need. It starts no rollout.
-    pub async fn hold(self, stack: &Object, goal: &Goal, fleet: &mut Fleet) -> Result<Protected> {
+    pub async fn hold(self, stack: &Object, goal: &Goal, fleet: &mut Fleet) -> Result<Protected<'a>> {
         let (intent, book) = (Intent::of(stack), self.book());
         let aims = survey::aims(self.out, &intent, goal, fleet, self.claims).await?;
         let asks = survey::asks(stack, &intent, goal, fleet, self.claims, &book);
@@ -54,13 +55,19 @@ impl<'a> Protector<'a> {
         let aimed = Aimed { aims: &aims, asks: &asks, book: &book };
         let outlook = self.holder().run(&mut fleet.pools, &mut stack, Some(aimed), &Readiness::default()).await?;
         self.note(&outlook).await?;
-        Ok(Protected { clearance: outlook.clearance(&aims, &fleet.pools), aims, outlook, asks, stack })
+        Ok(Protected {
+            gate: Gate::new(self.out, outlook.clearance(&aims, &fleet.pools), stack.0.clone()),
+            aims,
+            outlook,
+            asks,
+            stack,
+        })
     }
 
     /// Starts the approved rollouts of the pools that are ready, and leaves word of which those are.
     pub async fn release(
         self,
-        protected: &mut Protected,
+        protected: &mut Protected<'_>,
         fleet: &mut Fleet,
         ready: &BTreeSet<String>,
     ) -> Result<Outlook> {

@@ -2,6 +2,7 @@
 
 use crate::cluster::constraints;
 use crate::cluster::fleet::Fleet;
+use crate::desired::karpenter;
 use crate::desired::pools::class_of;
 use crate::desired::tuning::Tuning;
 use crate::model::fields::items;
@@ -33,7 +34,9 @@ pub async fn aims(out: Writer<'_>, intent: &Intent, goal: &Goal, fleet: &Fleet, 
 
 fn karpenter(goal: &Goal) -> Karpenter {
     let Goal { install, karpenter, .. } = goal;
-    let settings = goal.tuning.digest();
+    // Settings that are refused never reach Karpenter.
+    let is_refused = karpenter::check(&goal.spec.karpenter, karpenter.version).is_err();
+    let settings = install.settings.clone().filter(|_| is_refused).unwrap_or_else(|| goal.tuning.digest());
     // Nothing is known of an image with a tag of its own, so it goes with the settings, which ids then cover.
     let with_image = |digest: &str, image: Option<&str>| format!("{digest}{}", image.unwrap_or_default());
     Karpenter {
@@ -42,7 +45,6 @@ fn karpenter(goal: &Goal) -> Karpenter {
         settings_before: install.settings.as_ref().map(|before| with_image(before, install.own_image.as_deref())),
         settings: with_image(&settings, karpenter.own_image()),
         ca_bundle: goal.ca_bundle().map(Into::into),
-        image: karpenter.own_image().map(Into::into),
         is_settled: install.version == Some(karpenter.version)
             && install.own_image.as_deref() == karpenter.own_image()
             && install.tuning.as_ref().map(Tuning::digest) == Some(settings)

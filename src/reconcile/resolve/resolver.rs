@@ -6,7 +6,7 @@ use super::goal::Goal;
 use super::install::Install;
 use super::releases::{Chooser, Releases};
 use super::{defaults, orphans};
-use crate::api::{Placement, StackSpec};
+use crate::api::{NodeClass, Placement, StackSpec};
 use crate::aws::{self, Aws};
 use crate::cluster::authority::check_connected;
 use crate::cluster::fleet::Fleet;
@@ -47,6 +47,8 @@ impl Resolver<'_> {
         };
         let subnets = resolved.subnets(&spec.subnet_ids, &cluster, &network);
         let security_group_id = resolved.security_group(&cluster);
+        let names_none = |class: &NodeClass| class.spec.get("securityGroupSelectorTerms").is_none_or(Value::is_null);
+        resolved.security_group.take_if(|_| !spec.classes().iter().any(names_none));
         out.check(subnets.clone());
         resolved.outdated(&spec.subnet_ids, &cluster, &network).into_iter().for_each(|change| out.warn(change));
 

@@ -12,6 +12,7 @@ use crate::model::{Claim, Impact, Object, Problem, Reason, Result, listing};
 use crate::reconcile::context::Context;
 use crate::reconcile::converge;
 use crate::reconcile::executor::Writer;
+use crate::reconcile::gate::Gate;
 use crate::reconcile::report::Stage;
 use crate::rollout::{Clearance, Consent, counts};
 
@@ -41,7 +42,8 @@ pub async fn run(context: Context<'_>, fleet: &Fleet) -> Result<()> {
     let goal = out.check(Box::pin(context.resolver().goal(fleet, placement)).await);
     if let Some(goal) = &goal {
         let may_start = stack.may_take_nodes() || goal.orphans.as_ref().is_ok_and(Vec::is_empty);
-        Box::pin(context.platform().run(goal, fleet, &Clearance::for_teardown(&consent, may_start))).await;
+        let gate = Gate::new(out, Clearance::for_teardown(&consent, may_start), stack.clone());
+        Box::pin(context.platform().run(goal, fleet, &gate)).await;
     }
     let pools = fleet.pools.iter().map(|pool| counts(pool.name(), context.claims.of(pool.name())));
     out.report(|report| report.pools = Some(pools.collect()));
