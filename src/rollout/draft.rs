@@ -306,7 +306,10 @@ impl<'a> Draft<'a> {
             (true, false) => Impact::DeletesNodes,
         };
         let is_repair = !is_intact && self.ended.is_none() && !Record::holds_of(self.pool).are_in(live);
-        Some(Edit { patch, lifts: starts || after.lacks_one_of(before), is_repair, impact, consent: Consent::new() })
+        // Finishing leaves consolidation free for good, which a withdrawal must still be able to prevent.
+        let frees = matches!(self.ended, Some((_, End::Finished))) && !self.found.consolidation.is_empty();
+        let lifts = starts || frees || after.lacks_one_of(before);
+        Some(Edit { patch, lifts, is_repair, impact, consent: Consent::new() })
     }
 
     fn rollout(&self, is_approved: bool) -> Option<RolloutStatus> {

@@ -90,14 +90,19 @@ impl Record {
 
     /// The budgets that kfs has added to a pool.
     pub fn holds_of(pool: &Object) -> Holds {
-        match Self::stored(pool) {
-            Some(record) if record.version == VERSION => record.holds,
-            _ => Holds {
-                drift: (pool.is_labelled() || pool.annotation(marks::ROLLOUT).is_some())
-                    && Holds::trailing(pool.spec()).drift,
-                consolidation: false,
-            },
+        let (seen, stored) = (Holds::trailing(pool.spec()), Self::stored(pool));
+        let is_believed = stored.as_ref().is_some_and(|record| record.is_believable(pool, seen));
+        let noted = stored.filter(|record| record.version == VERSION).map(|record| record.holds);
+        let mut holds = noted.unwrap_or(Holds {
+            drift: (pool.is_labelled() || pool.annotation(marks::ROLLOUT).is_some()) && seen.drift,
+            consolidation: false,
+        });
+        // Taken for the author's own, a hold would seem to make itself needless.
+        if !is_believed && pool.is_labelled() {
+            holds.drift |= seen.drift;
+            holds.consolidation |= seen.consolidation;
         }
+        holds
     }
 
     /// The record to go on from, and whether it is the stored one.
