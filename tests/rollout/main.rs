@@ -1,0 +1,12 @@
+//! The pure core of holds, ids and approvals, driven as the operator drives it, with no server.
+
+mod approvals;
+mod asks;
+mod clearance;
+mod cluster;
+mod consolidation;
+mod records;
+mod retirement;
+mod server;
+mod sets;
+mod wanted;
