@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use kfs_e2e::harness::{Scenario, eventually};
 use serde_json::json;
 
+use super::consolidation;
 use super::measure::{median, peak_memory};
 use super::pools::{MANY_POOLS, spec_with_pools};
 use super::population::{PODS_PER_NODE, Population, claim_name};
@@ -21,8 +22,11 @@ pub async fn run(table: &mut Table, nodes: usize) -> Result<()> {
     let mut passes = Vec::new();
     for size in [nodes / 10, nodes] {
         population.grow_to(size).await?;
+        population.check(&s).await?;
         s.stack().wait_status("every node is counted", |status| status["nodes"] == size).await;
-        passes.push(pass_seconds(&s).await?);
+        if table.wants(&[Row::Fleet]) {
+            passes.push(pass_seconds(&s).await?);
+        }
     }
 
     // A start, which lists everything at once, may need more than growing did.
@@ -32,14 +36,18 @@ pub async fn run(table: &mut Table, nodes: usize) -> Result<()> {
     if table.wants(&[Row::Churn]) {
         table.add(Row::Churn, churn(&s, nodes / 5).await?);
     }
-    let peak = grown.max(peak_memory(&s)?);
-    let (few, many) = (passes[0], passes[1]);
-    let found = format!(
-        "{peak:.1} MiB with {MANY_POOLS} pools, {nodes} nodes and {} pods; a pass takes {few:.2} s at {} nodes and {many:.2} s at {nodes}",
-        nodes * PODS_PER_NODE,
-        nodes / 10
-    );
-    table.add(Row::Fleet, Measurement { found, met: peak <= 64.0 && many <= few * 10.0 });
+    if let [few, many] = passes[..] {
+        let peak = grown.max(peak_memory(&s)?);
+        let found = format!(
+            "{peak:.1} MiB with {MANY_POOLS} pools, {nodes} nodes and {} pods; a pass takes {few:.2} s at {} nodes and {many:.2} s at {nodes}",
+            nodes * PODS_PER_NODE,
+            nodes / 10
+        );
+        table.add(Row::Fleet, Measurement { found, met: peak <= 64.0 && many <= few * 10.0 });
+    }
+    if table.wants(&[Row::Consolidation]) {
+        table.add(Row::Consolidation, consolidation::run(&s, &mut population, nodes).await?);
+    }
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! `make bench`: measures `kfs` against its targets, and prints a table. `docs/benchmarks.md` has the method.
 
+mod consolidation;
 mod fleet;
 mod measure;
 mod peer;
@@ -7,6 +8,7 @@ mod pools;
 mod population;
 mod small;
 mod table;
+mod withdrawal;
 
 use anyhow::Result;
 use kfs_e2e::tools;
@@ -18,7 +20,7 @@ pub struct Args {
     /// The rows to measure [default: all]
     rows: Vec<Row>,
     /// The large fleet's NodeClaims and Nodes. Each has four pods, and a fifth of them change
-    #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u16).range(10..))]
+    #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u16).range(30..))]
     nodes: u16,
 }
 
@@ -31,7 +33,10 @@ pub async fn run(args: Args) -> Result<()> {
     if table.wants(&[Row::Resync]) {
         table.add(Row::Resync, small::resync().await?);
     }
-    if table.wants(&[Row::Fleet, Row::Churn]) {
+    if table.wants(&[Row::Withdrawal]) {
+        table.add(Row::Withdrawal, withdrawal::run().await?);
+    }
+    if table.wants(&[Row::Fleet, Row::Churn, Row::Consolidation]) {
         fleet::run(&mut table, args.nodes.into()).await?;
     }
     if table.wants(&[Row::Delays]) {

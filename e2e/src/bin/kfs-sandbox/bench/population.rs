@@ -3,9 +3,11 @@
 //! The API server serves them like any others. Going through it would take two writes for each, and
 //! every controller and stand-in would then work on them all.
 
-use anyhow::{Context, Result};
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use kfs_e2e::harness::{Scenario, text};
+use kfs_e2e::harness::{Scenario, name, text};
 use serde_json::{Value, json};
 
 use super::pools::{MANY_POOLS, pool_name};
@@ -15,8 +17,11 @@ pub const PODS_PER_NODE: usize = 4;
 const NUMBER: &str = "############";
 /// etcd takes 128 operations and 1.5 MiB in a transaction.
 const NODES_PER_TRANSACTION: usize = 12;
+/// Few enough for the API server's watches to keep up.
+const NODES_PER_DELETION: usize = 50;
 
 pub struct Population {
+    client: reqwest::Client,
     etcd: String,
     /// For each pool: a claim, its node and the node's pods.
     templates: Vec<Vec<Template>>,
@@ -39,7 +44,8 @@ impl Population {
         s.run_app_on("app", 1, json!({"karpenter.sh/nodepool": pool_name(0)})).await;
         let claim = s.list("nodeclaim", "").await.pop().context("no NodeClaim")?;
         let mut node = s.get("node", text(&claim["status"]["nodeName"])).await;
-        let mut pod = s.list("pod", "app=app").await.pop().context("no pod")?;
+        // A list leaves out its items' kind, without which the API server cannot decode a copy.
+        let mut pod = s.get("pod", &name(s.list("pod", "app=app").await.first().context("no pod")?)).await;
         s.stop_controllers();
 
         // What most of a real one's bytes are.
@@ -54,21 +60,45 @@ impl Population {
         let templates: Vec<_> = (0..MANY_POOLS).map(|pool| templates(&pool_name(pool), &claim, &node, &pod)).collect();
         let bytes = |index: usize| templates[0][index].parts.concat().len();
         eprintln!("A NodeClaim has {} bytes, a Node {} and a pod {}", bytes(0), bytes(1), bytes(2));
-        Ok(Self { etcd: s.control_plane.etcd_url(), templates, size: 1 })
+        let client = reqwest::Client::builder().no_proxy().build()?;
+        Ok(Self { client, etcd: s.control_plane.etcd_url(), templates, size: 1 })
     }
 
     pub async fn grow_to(&mut self, size: usize) -> Result<()> {
-        let client = reqwest::Client::builder().no_proxy().build()?;
         let indexes: Vec<usize> = (self.size..size).collect();
         for batch in indexes.chunks(NODES_PER_TRANSACTION) {
             let puts: Vec<_> = batch
                 .iter()
                 .flat_map(|index| self.templates[index % MANY_POOLS].iter().map(|template| template.put(*index)))
                 .collect();
-            let request = client.post(format!("{}/v3/kv/txn", self.etcd));
-            request.body(format!(r#"{{"success":[{}]}}"#, puts.join(","))).send().await?.error_for_status()?;
+            self.commit(&puts).await?;
         }
         self.size = size;
+        Ok(())
+    }
+
+    /// Reads the last copy back through the API server.
+    pub async fn check(&self, s: &Scenario) -> Result<()> {
+        let last = self.size - 1;
+        let node = s.get("nodeclaim", &claim_name(last)).await["status"]["nodeName"].take();
+        let pod = s.get("pod", &format!("default/app-0-{last:012}")).await;
+        ensure!(pod["spec"]["nodeName"] == node, "a pod is not on its claim's node {node}: {pod}");
+        ensure!(s.find("node", text(&node)).await.is_some(), "there is no node {node}");
+        Ok(())
+    }
+
+    pub async fn shrink_to(&mut self, size: usize) -> Result<()> {
+        for first in (size..self.size).step_by(NODES_PER_DELETION) {
+            let delete = |template: &Template| template.delete(first..first + NODES_PER_DELETION);
+            self.commit(&Vec::from_iter(self.templates[0].iter().map(delete))).await?;
+        }
+        self.size = size;
+        Ok(())
+    }
+
+    async fn commit(&self, operations: &[String]) -> Result<()> {
+        let request = self.client.post(format!("{}/v3/kv/txn", self.etcd));
+        request.body(format!(r#"{{"success":[{}]}}"#, operations.join(","))).send().await?.error_for_status()?;
         Ok(())
     }
 }
@@ -80,8 +110,11 @@ fn templates(pool: &str, claim: &Value, node: &Value, pod: &Value) -> Vec<Templa
         ("karpenter.sh/nodeclaims", claim_name, claim, json!({"metadata": pooled, "status": {"nodeName": node_name}})),
         ("minions", node_name.clone(), node, json!({"metadata": pooled})),
     ];
+    // The first pool's pods select it, as the original does. The others' could run anywhere.
+    let selector = json!({"karpenter.sh/nodepool": (pool == pool_name(0)).then_some(pool)});
+    let placed = json!({"spec": {"nodeName": node_name, "nodeSelector": selector}});
     for index in 0..PODS_PER_NODE {
-        copies.push(("pods/default", format!("app-{index}-{NUMBER}"), pod, json!({"spec": {"nodeName": node_name}})));
+        copies.push(("pods/default", format!("app-{index}-{NUMBER}"), pod, placed.clone()));
     }
     let template = |(index, (folder, name, original, changes)): (usize, (&str, String, &Value, Value))| {
         let mut object = original.clone();
@@ -97,6 +130,11 @@ fn templates(pool: &str, claim: &Value, node: &Value, pod: &Value) -> Vec<Templa
 }
 
 impl Template {
+    fn delete(&self, indexes: Range<usize>) -> String {
+        let key = |index: usize| BASE64_STANDARD.encode(self.key.replace(NUMBER, &format!("{index:012}")));
+        json!({"requestDeleteRange": {"key": key(indexes.start), "rangeEnd": key(indexes.end)}}).to_string()
+    }
+
     fn put(&self, index: usize) -> String {
         let number = format!("{index:012}");
         let [key, value] =

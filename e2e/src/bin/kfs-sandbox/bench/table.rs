@@ -14,12 +14,16 @@ pub enum Row {
     Resync,
     /// How soon an object edited or deleted by hand is repaired
     Repair,
+    /// How soon a withdrawn approval is held again, while AWS hangs
+    Withdrawal,
     /// Peak memory with a small stack
     Memory,
     /// Peak memory and the length of a pass with a large fleet
     Fleet,
     /// AWS calls and status writes while NodeClaims change
     Churn,
+    /// Peak memory and the time to decide which pools an edit holds, with a large fleet
+    Consolidation,
 }
 
 pub struct Measurement {
@@ -40,9 +44,13 @@ impl Row {
             Self::Plan => ["`kfs plan` with no changes", "a twentieth of the peer's plan"],
             Self::Resync => ["A settled resync", "no write; 32 AWS reads, for 1 pool and for 100"],
             Self::Repair => ["An object edited or deleted by hand", "repaired from the watch"],
+            Self::Withdrawal => ["An approval withdrawn while AWS hangs", "held again within a second"],
             Self::Memory => ["Peak memory, small stack", "32 MiB"],
             Self::Fleet => ["Peak memory, large fleet", "64 MiB; a pass grows no faster than the nodes"],
             Self::Churn => ["NodeClaims changing for a minute", "no AWS call; one status write in 5 s"],
+            Self::Consolidation => {
+                ["An edit that holds consolidation, large fleet", "64 MiB; grows no faster than the pods"]
+            }
         }
     }
 }
