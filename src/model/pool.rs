@@ -161,6 +161,18 @@ impl Budget {
         matches!(self.nodes.as_deref(), Some("0" | "0%"))
     }
 
+    /// Whether it allows no more nodes than another, whenever that one applies. Reasons are left aside.
+    pub fn is_as_strict_as(&self, other: &Self) -> bool {
+        let size = |budget: &Self| {
+            let nodes = budget.nodes.as_deref().unwrap_or(DEFAULT_BUDGET);
+            Some((nodes.ends_with('%'), nodes.trim_end_matches('%').parse::<u64>().ok()?))
+        };
+        let as_small = size(self).zip(size(other)).is_some_and(|(own, other)| own.0 == other.0 && own.1 <= other.1);
+        let as_often =
+            self.schedule.is_none() || (&self.schedule, &self.duration) == (&other.schedule, &other.duration);
+        as_often && (self.is_zero() || as_small || other.nodes.as_deref() == Some("100%"))
+    }
+
     pub fn stops(&self, reason: &str) -> bool {
         self.is_zero() && self.schedule.is_none() && self.covers(reason)
     }

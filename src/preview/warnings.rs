@@ -62,7 +62,7 @@ fn overridden_budgets(Basis { goal, fleet, .. }: &Basis, forecast: &Forecast) ->
         }
         if pool.mode == PoolMode::Manual && after.disruption.budgets().len() == MOST_BUDGETS {
             warnings.push(format!(
-                "Pool {name} has all {MOST_BUDGETS} budgets that Karpenter allows, so while it is held one of them is a zero."
+                "Pool {name} has all {MOST_BUDGETS} budgets that Karpenter allows, so while it is held one of them gives way to a zero."
             ));
         }
     }

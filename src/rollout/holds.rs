@@ -142,15 +142,21 @@ impl Holds {
     }
 }
 
-/// Makes room in a full list: the budget that says least about other reasons becomes a zero for them too.
+/// Makes room in a full list. One budget gives way to a zero, for the held reasons and for any other that only it
+/// limits. That is the budget with the fewest of those, which mostly means none.
 fn fold(budgets: &mut Vec<Value>, held: &[&str]) {
-    let covered = |budget: &Value| -> Vec<&str> {
-        let budget = view(budget);
-        REASONS.into_iter().filter(|reason| held.contains(reason) || budget.covers(reason)).collect()
+    let all: Vec<Budget> = budgets.iter().map(view).collect();
+    let zeroed = |place: usize| -> Vec<&str> {
+        let others = || all.iter().enumerate().filter(|(other, _)| *other != place).map(|(_, other)| other);
+        let is_left_to_others =
+            |reason: &str| others().any(|other| other.covers(reason) && other.is_as_strict_as(&all[place]));
+        let is_zeroed =
+            |reason: &&str| held.contains(reason) || (all[place].covers(reason) && !is_left_to_others(reason));
+        REASONS.into_iter().filter(is_zeroed).collect()
     };
-    if let Some(place) = (0..budgets.len()).rev().min_by_key(|place| covered(&budgets[*place]).len()) {
-        let displaced = budgets.remove(place);
-        budgets.push(zero_for(&covered(&displaced)));
+    if let Some(place) = (0..all.len()).rev().min_by_key(|place| zeroed(*place).len()) {
+        budgets.remove(place);
+        budgets.push(zero_for(&zeroed(place)));
     }
 }
 
@@ -199,10 +205,18 @@ mod tests {
     }
 
     #[test]
-    fn a_full_list_gives_up_the_budget_that_the_hold_makes_moot() {
-        let mut budgets = vec![json!({"nodes": "5"}); MOST_BUDGETS];
-        budgets[3] = json!({"nodes": "2", "reasons": [DRIFTED]});
-        let held = PoolSpec::of(&json!({"disruption": DRIFT.added_to(&json!({"budgets": budgets}))})).disruption;
-        assert!(held.stops(DRIFTED) && !held.stops("Empty"));
+    fn a_full_list_gives_up_a_budget_that_is_moot_and_else_gets_stricter() {
+        let stops_empty = |budgets: &[Value]| {
+            let held = PoolSpec::of(&json!({"disruption": DRIFT.added_to(&json!({"budgets": budgets}))})).disruption;
+            assert!(held.stops(DRIFTED));
+            held.stops("Empty")
+        };
+        let window = |minute| json!({"nodes": "5", "schedule": format!("{minute} * * * *"), "duration": "1m"});
+        let mut budgets: Vec<Value> = (0..MOST_BUDGETS).map(window).collect();
+        assert!(stops_empty(&budgets));
+        for moot in [json!({"nodes": "2", "reasons": [DRIFTED]}), window(7)] {
+            budgets[3] = moot;
+            assert!(!stops_empty(&budgets));
+        }
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::model::digest_of;
-use crate::model::pool::{Budget, DEFAULT_BUDGET, Disruption, UNDERUTILIZED};
+use crate::model::pool::{Disruption, UNDERUTILIZED};
 use crate::model::quantity::quantity;
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
@@ -57,15 +57,5 @@ fn is_looser(before: &Disruption, after: &Disruption) -> bool {
     let kept = binding(after);
     after.eagerness() > before.eagerness()
         || after.patience() < before.patience()
-        || binding(before).iter().any(|old| !kept.iter().any(|new| is_as_strict(new, old)))
-}
-
-fn is_as_strict(new: &Budget, old: &Budget) -> bool {
-    let size = |budget: &Budget| {
-        let nodes = budget.nodes.as_deref().unwrap_or(DEFAULT_BUDGET);
-        Some((nodes.ends_with('%'), nodes.trim_end_matches('%').parse::<u64>().ok()?))
-    };
-    let as_small = size(new).zip(size(old)).is_some_and(|(new, old)| new.0 == old.0 && new.1 <= old.1);
-    let as_often = new.schedule.is_none() || (&new.schedule, &new.duration) == (&old.schedule, &old.duration);
-    as_often && (new.is_zero() || as_small || old.nodes.as_deref() == Some("100%"))
+        || binding(before).iter().any(|old| !kept.iter().any(|new| new.is_as_strict_as(old)))
 }

@@ -28,11 +28,10 @@ async fn foretells_the_changes_and_the_drift_of_each_edit() {
         "tags": {"team": "web"},
         "karpenter": {"env": {"LOG_LEVEL": "debug"}},
         "nodeClasses": [{"name": "default", "spec": {"amiFamily": "Bottlerocket"}, "ami": "bottlerocket@latest"}, {"name": "spare"}],
-        "nodePools": [{"name": "default", "architectures": ["arm64", "amd64"], "spec": {"template": {"spec": {"expireAfter": "43200m"}}}}],
+        "nodePools": [{"name": "default", "spec": {"template": {"spec": {"expireAfter": "43200m"}}}}],
     });
     let plan = carry_out(&s, harmless, 2).await;
-    assert!(text(&plan["warnings"][0]).contains("wider"), "{plan}");
-    assert_eq!(plan["pools"][0]["rollouts"], json!([]));
+    assert_eq!((&plan["warnings"], &plan["pools"][0]["rollouts"]), (&json!([]), &json!([])));
     carry_out(&s, json!({}), 2).await;
 
     for (edit, nodes, field) in [
@@ -45,11 +44,10 @@ async fn foretells_the_changes_and_the_drift_of_each_edit() {
         let cause = &pool["causes"][0];
         assert_eq!((&pool["replaces"], &pool["mayReplace"]), (&json!(nodes), &json!(0)));
         assert!(text(&cause["field"]).ends_with(field), "{pool}");
-        let expected =
-            json!({"id": pool["rollouts"][0]["id"], "state": "Pending", "nodes": nodes, "causes": [cause["reason"]]});
-        s.stack()
-            .wait_status("the rollout is as planned", |status| status["nodePools"][0]["rollout"] == expected)
-            .await;
+        let causes = json!(["Consolidation", cause["reason"]]);
+        let rollout = json!({"id": pool["rollouts"][0]["id"], "state": "Pending", "nodes": pool["mayConsolidate"], "causes": causes});
+        let expected = json!([{"name": "default", "nodes": 3, "drifted": nodes, "rollout": rollout}]);
+        s.stack().wait_status("the rollout is as planned", |status| status["nodePools"] == expected).await;
         s.stack().apply(json!({})).await.wait_no_rollout("default").await;
     }
     assert_eq!(s.claims_by_pool().await, before);

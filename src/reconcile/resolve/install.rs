@@ -96,7 +96,8 @@ impl Install {
 
     /// The image to go on with while this one must wait, or is refused.
     pub fn image_instead_of(&self, wanted: Option<&str>) -> Option<String> {
-        self.own_image.clone().or(wanted.map(|wanted| image::repository(wanted).into()))
+        let running = self.deployment.as_ref().map(|live| running::container(live).image);
+        self.own_image.clone().or(running.or(wanted).map(|image| image::repository(image).into()))
     }
 
     pub fn is_ours(&self) -> bool {

@@ -98,8 +98,8 @@ async fn a_workload_may_not_select_karpenter_or_core_dns() {
     };
 
     for (namespace, labels) in [
-        ("karp*", json!({"app.kubernetes.io/name": "karpenter"})),
         ("karpenter", json!({})),
+        ("karp*", json!({"app.kubernetes.io/name": "karpenter"})),
         ("kube-system", json!({"k8s-app": "kube-dns"})),
     ] {
         select(namespace, labels).await;
