@@ -289,6 +289,12 @@ impl<'a> Draft<'a> {
         if spec == *live && !closes_guard && self.pool.annotation(marks::ROLLOUT) == Some(&annotation) {
             return None;
         }
+        // A new pool gets its first record from the pass that knows its target.
+        let is_new =
+            self.pool.generation() == 1 && self.claims.is_empty() && self.pool.annotation(marks::ROLLOUT).is_none();
+        if is_new && self.record.target.is_none() && spec == *live {
+            return None;
+        }
         // A suspended stack lets its pools be edited by hand, and does not write just to note that.
         let stamps = Record { generation: self.record.generation, ..self.found.clone() };
         if !self.intent.in_force && spec == *live && !closes_guard && stamps == self.record {

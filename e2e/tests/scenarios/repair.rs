@@ -65,6 +65,8 @@ async fn edited_and_deleted_aws_resources_are_repaired() {
     assert_ne!(account(&s).await, settled);
     s.operator().start().await;
     eventually("the edits are repaired", async || account(&s).await == settled).await;
+    // The operator reads again what it has written, and must not meet the next deletions half done.
+    s.stack().reconcile().await;
     s.stack().wait_ready().await;
 
     iam.delete_role_policy().role_name(name_in(controller)).policy_name("kfs").send().await.unwrap();

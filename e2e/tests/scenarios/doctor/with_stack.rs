@@ -1,4 +1,3 @@
-use kfs_e2e::aws::Mark;
 use kfs_e2e::harness::{Scenario, condition};
 use serde_json::json;
 
@@ -9,13 +8,15 @@ async fn the_controller_reports_the_same_findings() {
     let s = Scenario::start().await;
     let stack = s.stack();
     stack.apply(json!({})).await.wait_ready().await;
+    // Before it starts Karpenter, the operator looks for orphaned instances.
+    let started = s.aws.mark();
     s.run_app(1).await;
     healthy(&s).await;
     let status = stack.reconcile().await;
     let stages = items(&status["conditions"]).iter().filter(|condition| condition["type"] != "Ready");
     assert!(stages.clone().count() == 7 && stages.clone().all(|stage| stage["message"] == ""), "{status}");
     let further = ["DescribeInstances", "DescribeVpcEndpoints", "ListPodIdentityAssociations"];
-    let calls = s.aws.calls_since(Mark::default());
+    let calls = s.aws.calls_since(started);
     let mut by_operator = calls.iter().filter(|call| call.principal.contains("kfs-operator")).peekable();
     assert!(by_operator.peek().is_some() && by_operator.all(|call| !further.contains(&&*call.action)));
 
