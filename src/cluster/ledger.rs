@@ -51,7 +51,7 @@ pub struct Ledger {
     /// What became of the approvals that are for no managed pool. `rollout/` reads it.
     #[serde(skip_serializing_if = "Value::is_null")]
     pub approvals: Value,
-    /// Karpenter waits because of orphaned instances, or a subnet is kept that has lost its route.
+    /// Karpenter waits because of orphaned instances, or a default is kept although AWS has changed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stops_first_release: bool,
     /// How CoreDNS was before a stack first moved it.
@@ -89,7 +89,8 @@ impl Ledger {
             let cause = format!("{} has format {format}, which a newer kfs wrote", Self::key());
             return Err(Problem::stalled(Reason::LedgerTooNew, cause, "upgrade the operator again"));
         }
-        // Each pass records anew what is in use, so a damaged ledger costs only the clean-up of what is not.
+        // Each pass records anew what is in use, and no used id rests on the ledger. What is no longer in use is
+        // then not cleaned up, and a pool in the middle of a rescue is not made again, though its nodes stay.
         Ok(serde_json::from_str(text(&live["data"]["ledger.json"])).unwrap_or_else(|error| {
             tracing::warn!(%error, "the ledger is unreadable and will be written anew");
             Self::default()

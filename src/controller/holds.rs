@@ -12,6 +12,7 @@ use crate::reconcile::{self, Env, Held};
 
 /// A pass writes pools in bursts, and NodeClaims change all the time. Only an edit of the stack is never kept waiting.
 const PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// In case a watch has missed something.
 const AT_THE_LATEST: Duration = Duration::from_secs(60);
@@ -34,7 +35,7 @@ impl<'a> HoldLoop<'a> {
         loop {
             let started = Instant::now();
             let held = self.look().await;
-            let pause = PAUSE.max(started.elapsed() * 5);
+            let pause = (started.elapsed() * 5).clamp(PAUSE, LONGEST_PAUSE);
             let timer = match &held {
                 Some(held) if held.report.problems.is_empty() => held.wake_at.map_or(AT_THE_LATEST, until),
                 _ => AFTER_FAILURE,

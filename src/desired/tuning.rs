@@ -10,7 +10,7 @@ use super::versions::NEWEST;
 use crate::api::{Karpenter, StringMap};
 use crate::model::digest_of;
 
-/// The beginnings of the names that say only how Karpenter logs, connects and elects its leader.
+/// The beginnings of the names that say only how Karpenter logs and connects.
 const HARMLESS: [&str; 11] = [
     "AWS_",
     "CLUSTER_ENDPOINT",

@@ -65,10 +65,13 @@ impl Ask {
         Self::new(Subject::Settings, "ReservedCapacityChange", pool, &json!([incarnation(deployment), "reserved"]))
     }
 
-    /// `change` is as `1.13.1>1.14.1`. `known` says whether an id is one that the status or the book already has.
-    pub fn version(pool: &Object, deployment: Option<&Object>, change: &str, known: impl Fn(&str) -> bool) -> Self {
+    /// `change` is as `1.13.1>1.14.1`, and `before` an object that the change rewrites and nothing else does first.
+    /// `known` says whether an id is one that the status or the book already has.
+    pub fn version(pool: &Object, before: Option<&Object>, change: &str, known: impl Fn(&str) -> bool) -> Self {
         let offered = Some(id::of_pool(pool.name(), pool.uid(), 0, change)).filter(|id| known(id));
-        let target = json!([incarnation(deployment), change]);
+        // A ConfigMap has no generation.
+        let revision = before.filter(|live| live.generation() == 0).map(Object::resource_version);
+        let target = json!([incarnation(before), revision, change]);
         Self { offered, ..Self::new(Subject::Version, "KarpenterVersionChange", pool, &target) }
     }
 

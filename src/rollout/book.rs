@@ -102,10 +102,15 @@ impl Book {
 
     /// Spends all that stands for a rollout. The counter rises with it, so what has left the spec can be forgotten.
     pub(super) fn use_up(&mut self, rollout: &str, intent: &Intent) {
+        self.void(rollout);
+        self.spent.retain(|id| intent.approvals.contains(id));
+    }
+
+    /// Spends all that stands for a rollout which will not happen.
+    pub(super) fn void(&mut self, rollout: &str) {
         while let Some(given) = self.approval_of(rollout).map(String::from) {
             self.spend(&given);
         }
-        self.spent.retain(|id| intent.approvals.contains(id));
     }
 
     fn spend(&mut self, id: &str) {

@@ -182,6 +182,10 @@ impl<'a> Draft<'a> {
     fn find_pending(&mut self, is_current: bool) {
         let (name, uid) = (self.pool.name(), self.pool.uid());
         self.record.approvals.observe(self.intent, |given| id::pool_of(given) == Some(name) || id::is_set(given));
+        // That a pool is back in the spec is known without a pass.
+        if self.is_listed() {
+            self.record.approvals.void(&id::of_pool(name, uid, self.record.counter, RETIRE));
+        }
         let Record { counter, consolidation, approvals, running, target: stored, .. } = &self.record;
         let needs_a_yes = self.modes.drift || (self.modes.consolidation && consolidation.waits());
         let target = self.target().filter(|_| running.is_none() && needs_a_yes).map(|target| match stored {
@@ -285,7 +289,8 @@ impl<'a> Draft<'a> {
         // kfs opened the guard for an empty pool, and a node came before the pool went.
         let closes_guard = self.pool.annotation(marks::ALLOW_DELETE) == Some("true")
             && !self.pool.may_take_nodes()
-            && !self.claims.is_empty();
+            && !self.intent.takes_nodes
+            && self.claims.iter().any(|claim| !claim.deleting);
         if spec == *live && !closes_guard && self.pool.annotation(marks::ROLLOUT) == Some(&annotation) {
             return None;
         }
@@ -293,11 +298,6 @@ impl<'a> Draft<'a> {
         let is_new =
             self.pool.generation() == 1 && self.claims.is_empty() && self.pool.annotation(marks::ROLLOUT).is_none();
         if is_new && self.record.target.is_none() && spec == *live {
-            return None;
-        }
-        // A suspended stack lets its pools be edited by hand, and does not write just to note that.
-        let stamps = Record { generation: self.record.generation, ..self.found.clone() };
-        if !self.intent.in_force && spec == *live && !closes_guard && stamps == self.record {
             return None;
         }
 

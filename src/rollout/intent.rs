@@ -22,6 +22,8 @@ pub struct Intent {
     /// Whether an id that is seen for the first time may have come with an edit that nobody saw.
     pub(super) missed_edits: bool,
     pub(super) listed: BTreeMap<String, Modes>,
+    /// The stack is being deleted with its nodes, and its user has said yes to that.
+    pub(super) takes_nodes: bool,
     adopt: bool,
 }
 
@@ -71,6 +73,7 @@ impl Intent {
             edit: digest_of(&passed_through(&edited)),
             missed_edits: false,
             listed,
+            takes_nodes: stack.is_deleting() && spec["deletionPolicy"] == "Delete" && stack.may_take_nodes(),
             adopt: spec["adopt"] == true,
         }
     }

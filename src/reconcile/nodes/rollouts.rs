@@ -60,7 +60,14 @@ pub async fn report(
         };
         if let Some(name) = &ask.pool {
             let counts = counts(name, claims.of(name));
-            pools.entry(name).or_insert(PoolStatus { unmanaged: true, rollout: pending(counts.nodes, None), ..counts });
+            let first = PoolStatus { unmanaged: true, rollout: pending(counts.nodes, None), ..counts };
+            let shown = pools.entry(name).or_insert(first).rollout.as_mut();
+            if let Some(rollout) = shown.filter(|rollout| rollout.id != *id) {
+                rollout.causes.push(ask.cause.into());
+                let further = format!("{} has an id of its own: {id}", ask.cause);
+                rollout.message =
+                    Some(rollout.message.take().map_or(further.clone(), |earlier| format!("{earlier}; {further}")));
+            }
         } else if let Ok(instances) = &goal.orphans {
             let message = format!("Karpenter would terminate {}, undrained", listing(instances));
             orphans = pending(instances.len().try_into().unwrap_or(i64::MAX), Some(message));

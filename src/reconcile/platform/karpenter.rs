@@ -46,14 +46,17 @@ struct Chosen<'a> {
     release: &'a Arc<Release>,
     image: Option<String>,
     ca_bundle: Option<String>,
+    /// Turning the gate `ReservedCapacity` off waits for an approval.
+    keeps_reserved_capacity: bool,
     /// Nothing of the goal is held back.
     is_goal: bool,
 }
 
 pub async fn run(infra: Infra<'_>, goal: &Goal, needs: Needs<'_>, settled_crds: &SettledCrds) -> Outcome {
     let mut outcome = Outcome::default();
+    let to = async |subject| needs.gate.consent(&[subject]).await;
     let consents =
-        async { Ok([needs.gate.consent(&[Subject::Version]).await?, needs.gate.consent(&[Subject::CaBundle]).await?]) };
+        async { Ok([to(Subject::Version).await?, to(Subject::CaBundle).await?, to(Subject::Settings).await?]) };
     if let Some(chosen) = infra.out.check(consents.await).and_then(|consents| choose(infra.out, goal, needs, consents))
     {
         infra.out.check(converge(infra, goal, needs, &chosen, settled_crds, &mut outcome).await);
@@ -65,7 +68,7 @@ fn choose<'a>(
     out: Writer,
     goal: &'a Goal,
     needs: Needs,
-    [consent, to_bundle]: [Result<Consent, Withheld>; 2],
+    [consent, to_bundle, to_settings]: [Result<Consent, Withheld>; 3],
 ) -> Option<Chosen<'a>> {
     let Goal { install, karpenter, .. } = goal;
     let target = karpenter.target.as_ref()?;
@@ -79,11 +82,19 @@ fn choose<'a>(
         Ok(_) => goal.ca_bundle().map(Into::into),
         Err(_) => install.ca_bundle.clone(),
     };
+    let keeps_reserved_capacity = matches!(to_settings, Err(Withheld::Unapproved));
     if is_prepared || !(adopting || upgrading || is_unapproved) {
-        let is_goal = ca_bundle.as_deref() == goal.ca_bundle();
-        return Some(Chosen { release: target, image: karpenter.image.clone(), ca_bundle, is_goal });
+        let is_goal = ca_bundle.as_deref() == goal.ca_bundle() && !keeps_reserved_capacity;
+        return Some(Chosen {
+            release: target,
+            image: karpenter.image.clone(),
+            ca_bundle,
+            keeps_reserved_capacity,
+            is_goal,
+        });
     }
-    let old = karpenter.stored.as_ref().filter(|_| !adopting && upgrading);
+    let old =
+        karpenter.stored.as_ref().filter(|stored| !adopting && upgrading && Some(stored.version) == karpenter.current);
     if !is_unapproved {
         let what = if adopting {
             "the running Karpenter is taken over".into()
@@ -103,6 +114,7 @@ fn choose<'a>(
         release,
         image: install.image_instead_of(karpenter.image.as_deref()),
         ca_bundle,
+        keeps_reserved_capacity,
         is_goal: false,
     })
 }
@@ -176,15 +188,10 @@ async fn converge(
     match (deployment.into_iter().next().transpose()?, live) {
         (Some(_), _) if !valid => Ok(()),
         (None, Some(live)) => {
+            infra.books.remember(|ledger| note_settings(ledger, goal, chosen)).await?;
             check_rolled_out(infra.out.kube(), &goal.install.identity.pods(), live).await?;
             outcome.rolled_out = chosen.is_goal;
-            infra
-                .books
-                .remember(|ledger| {
-                    ledger.karpenter_version = Some(release.version);
-                    note_settings(ledger, goal, chosen);
-                })
-                .await?;
+            infra.books.remember(|ledger| ledger.karpenter_version = Some(release.version)).await?;
             infra.out.report(|report| report.karpenter_version = Some(release.version));
             match needs.profile {
                 true => {
@@ -199,18 +206,28 @@ async fn converge(
             }
         }
         (step, _) => {
-            let consent = consent(infra, goal, needs.gate, live).await?;
-            infra.books.remember(|ledger| note_settings(ledger, goal, chosen)).await?;
+            let consent = consent(infra, goal, needs.gate, chosen, live).await?;
             infra.out.write_with(&consent, step.map(with_impact)).await?;
+            // Only now, as a change that is noted no longer asks for its approval.
+            infra.books.remember(|ledger| note_settings(ledger, goal, chosen)).await?;
             Err(Problem::waiting(Reason::RollingOut, format!("Karpenter {} is starting", release.version)))
         }
     }
 }
 
 /// For writing the Deployment. Its version and its CA bundle have been chosen with theirs.
-async fn consent(infra: Infra<'_>, goal: &Goal, gate: &Gate<'_>, live: Option<&Object>) -> Result<Consent> {
+async fn consent(
+    infra: Infra<'_>,
+    goal: &Goal,
+    gate: &Gate<'_>,
+    chosen: &Chosen<'_>,
+    live: Option<&Object>,
+) -> Result<Consent> {
     let starts = live.is_none_or(|live| live.spec()["replicas"] == 0);
-    let subjects = [starts.then_some(Subject::Start), goal.changes_settings().then_some(Subject::Settings)];
+    let subjects = [
+        starts.then_some(Subject::Start),
+        (goal.changes_settings() && !chosen.keeps_reserved_capacity).then_some(Subject::Settings),
+    ];
     let orphans = goal.orphans.as_deref().map_err(Clone::clone)?;
     let consent = gate.consent(&Vec::from_iter(subjects.into_iter().flatten())).await?.map_err(|why| match why {
         Withheld::Unapproved if !orphans.is_empty() => Problem::waiting(
@@ -232,7 +249,9 @@ async fn consent(infra: Infra<'_>, goal: &Goal, gate: &Gate<'_>, live: Option<&O
 }
 
 fn note_settings(ledger: &mut Ledger, goal: &Goal, chosen: &Chosen) {
-    ledger.karpenter_settings = Some(goal.tuning.digest());
+    if !chosen.keeps_reserved_capacity {
+        ledger.karpenter_settings = Some(goal.tuning.digest());
+    }
     ledger.karpenter_image = image::own(chosen.image.as_deref()).map(Into::into);
 }
 
@@ -240,6 +259,7 @@ fn manifests(goal: &Goal, needs: Needs, chosen: &Chosen, live: Option<&Object>) 
     let mut spec = goal.spec.karpenter.clone();
     let replaces = live.and_then(|live| live.spec()["template"]["metadata"]["annotations"][marks::REPLACES].as_str());
     spec.pod_annotations.extend(replaces.map(|uid| (marks::REPLACES.into(), uid.into())));
+    spec.feature_gates.retain(|gate, _| !(chosen.keeps_reserved_capacity && gate == "ReservedCapacity"));
     spec.env.remove(CA_BUNDLE_VARIABLE);
     spec.env.extend(chosen.ca_bundle.clone().map(|bundle| (CA_BUNDLE_VARIABLE.into(), bundle)));
     // A queue in doubt changes nothing: Karpenter keeps the one that it has, or none.

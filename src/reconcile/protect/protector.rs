@@ -73,7 +73,8 @@ impl<'a> Protector<'a> {
     ) -> Result<Outlook> {
         let Protected { aims, asks, stack, .. } = protected;
         let readiness = Readiness::of(aims, fleet.pools.iter().filter(|pool| ready.contains(pool.name())));
-        self.memory.publish(readiness.clone());
+        // A suspended stack's pass has only planned what the pools would be ready after.
+        self.memory.publish(if stack.0.spec()["suspend"] == true { Readiness::default() } else { readiness.clone() });
         let aimed = Aimed { aims, asks, book: &self.book() };
         let outlook = self.holder().run(&mut fleet.pools, stack, Some(aimed), &readiness).await?;
         self.note(&outlook).await.map(|()| outlook)

@@ -57,9 +57,12 @@ pub fn asks(stack: &Object, intent: &Intent, goal: &Goal, fleet: &Fleet, claims:
     let deployment = goal.install.deployment.as_ref();
     let reported = items(&stack["status"]["nodePools"]);
     let is_known = |id: &str| book.knows(id) || reported.iter().any(|pool| pool["rollout"]["id"] == id);
+    // While an upgrade waits, the Deployment still follows the rest of the spec.
+    let is_upgrade = goal.karpenter.current != Some(goal.karpenter.version);
+    let replaced = goal.karpenter.stored_in.as_ref().filter(|_| is_upgrade).or(deployment);
     let mut asks = Vec::new();
     for pool in fleet.pools.iter().filter(|pool| !intent.manages(pool) && !claims.of(pool.name()).is_empty()) {
-        asks.extend(goal.version_change().map(|change| Ask::version(pool, deployment, &change, is_known)));
+        asks.extend(goal.version_change().map(|change| Ask::version(pool, replaced, &change, is_known)));
         asks.extend(goal.ca_bundle_drifts().then(|| Ask::ca_bundle(pool, deployment, goal.ca_bundle())));
         let is_reserved = claims.of(pool.name()).iter().any(|claim| claim.reserved);
         asks.extend((is_reserved && goal.drops_reserved_capacity()).then(|| Ask::reserved_capacity(pool, deployment)));

@@ -9,7 +9,7 @@ use crate::aws::{Aws, ecr};
 use crate::cluster::stored_release;
 use crate::desired::facts::{Cluster, ecr_region};
 use crate::desired::image;
-use crate::desired::karpenter::Release;
+use crate::desired::karpenter::{Release, VERSION_LABEL};
 use crate::desired::versions::{OLDEST, Version};
 use crate::model::kinds::SECRET;
 use crate::model::{Object, Problem, Reason, Result};
@@ -76,11 +76,12 @@ impl Chooser<'_> {
         let Self { out, spec, releases, .. } = self;
         let stored_in = out.kube().get(&stored_release::key()).await?;
         let stored = stored_in.as_ref().and_then(|live| releases.unpacked(live));
-        let current = stored
-            .as_ref()
-            .map(|release| release.version)
-            .filter(|_| install.deployment.is_none() || install.is_ours());
-        let current = current.or(install.version);
+        // A release is stored before its Deployment is written, and until then the Deployment says what runs.
+        let own = install.deployment.as_ref().filter(|live| live.is_ours());
+        let applied = own.and_then(|live| live.label(VERSION_LABEL)?.parse().ok());
+        let kept =
+            stored.as_ref().map(|release| release.version).filter(|_| install.deployment.is_none() || own.is_some());
+        let current = applied.or(kept).or(install.version);
 
         let installed = install.version.or(current.filter(|_| spec.version.is_none()));
         let asked = image::version(spec, installed, Some(cluster.minor));
@@ -91,7 +92,10 @@ impl Chooser<'_> {
         let source = spec.chart.as_deref().unwrap_or(&releases.default_chart);
         let target = match stored.clone().filter(|release| release.version == version) {
             Some(release) if release.source == source => Some(release),
-            _ => out.stage(Stage::Karpenter).check(self.fetched(source, version).await).or(stored.clone()),
+            _ => out
+                .stage(Stage::Karpenter)
+                .check(self.fetched(source, version).await)
+                .or(stored.clone().filter(|release| applied.is_none_or(|applied| applied == release.version))),
         };
         let version = target.as_ref().map_or(version, |release| release.version);
         let image =

@@ -30,7 +30,7 @@ const MARKED_KINDS: [&str; 15] = [
 ];
 
 /// Each follows from values that differ between sandboxes, or from the moment of a write.
-const INCIDENTAL: [&str; 13] = [
+const INCIDENTAL: [&str; 14] = [
     "binaryData",
     "clusterIP",
     "clusterIPs",
@@ -43,6 +43,7 @@ const INCIDENTAL: [&str; 13] = [
     "managedFields",
     "resourceVersion",
     "settledAt",
+    "since",
     "uid",
 ];
 
