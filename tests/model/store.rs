@@ -17,6 +17,8 @@ use crate::wanted::{Wanted, intent, settled_karpenter};
 
 pub type Key = usize;
 pub type Pools = [Option<Key>; 2];
+/// All that the result of applying a pool depends on.
+type Apply = (Spec, usize, Option<Key>, [bool; 2], u8);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Stack {
@@ -104,7 +106,7 @@ pub struct Store {
     cleared: HashMap<(Key, Pools), Cleared>,
     found_ready: HashMap<(Key, Pools), Key>,
     patched: HashMap<(Key, Key), Key>,
-    applied: HashMap<(Spec, usize, Option<Key>, [bool; 2], u8), Key>,
+    applied: HashMap<Apply, Key>,
     rerecorded: HashMap<(Key, Option<Key>, &'static str), Key>,
     records: Table<String>,
 }

@@ -76,3 +76,22 @@ fn a_static_pool_shrinks_only_while_its_pods_have_somewhere_to_go() {
         assert!(found.as_ref().zip(why).is_none_or(|(found, why)| found.contains(why)), "{found:?}");
     }
 }
+
+#[test]
+fn an_id_is_spent_once_its_pool_is_back_even_if_no_pass_gets_through() {
+    let mut cluster = Cluster::of(&["a", "old"]);
+    cluster.listed().pop();
+    let id = cluster.id("old");
+    cluster.approve(&id);
+    cluster.look();
+    cluster.listed().push(pool("old"));
+    cluster.look();
+    cluster.listed().pop();
+    cluster.settle();
+    assert_eq!(cluster.holds("old"), DRIFT_HOLD);
+    let next = cluster.id("old");
+    assert_ne!(next, id);
+    cluster.approve(&next);
+    cluster.settle();
+    assert_eq!(cluster.holds("old"), NO_HOLD);
+}

@@ -75,7 +75,10 @@ fn is_ready(status: &Value) -> bool {
 
 pub async fn is_held(s: &Scenario, pool: &str) -> bool {
     let live = s.get("nodepool", pool).await;
-    items(&live["spec"]["disruption"]["budgets"]).contains(&json!({"nodes": "0", "reasons": ["Drifted"]}))
+    // In a full list, the two holds share one budget.
+    let holds = [json!(["Drifted"]), json!(["Underutilized", "Drifted"])];
+    let budgets = items(&live["spec"]["disruption"]["budgets"]);
+    holds.iter().any(|reasons| budgets.contains(&json!({"nodes": "0", "reasons": reasons})))
 }
 
 pub async fn approve(s: &Scenario, id: &str) {
