@@ -104,9 +104,13 @@ async fn hold_edit(demo: &Scenario) -> String {
     let pool = json!({"name": POOL, "spec": {"template": {"metadata": {"labels": {"team": "web"}}}}});
     kubectl(demo, &format!("patch kfs default --type merge -p {}", json!({"spec": {"nodePools": [pool]}}))).await;
     let rollout = eventually("every node waits for the approval", async || {
-        Some(demo.stack().wait_rollout(POOL, "Pending").await).filter(|rollout| rollout["nodes"] == before.len())
+        let rollout = demo.stack().wait_rollout(POOL, "Pending").await;
+        // The hold is reported before Karpenter marks the drift.
+        let has_drifted = rollout["causes"].as_array().is_some_and(|all| all.contains(&json!("NodePoolDrifted")));
+        (has_drifted && rollout["nodes"] == before.len()).then_some(rollout)
     })
     .await;
+    demo.stack().wait_ready().await;
     assert_eq!(demo.claims(POOL).await, before, "a node was replaced without an approval");
     println!("New nodes get the label at once. The {} running nodes stay until someone says yes:", before.len());
     println!("  status.nodePools[0].rollout: {rollout}");
