@@ -3,8 +3,6 @@
 //! The API server serves them like any others. Going through it would take two writes for each, and
 //! every controller and stand-in would then work on them all.
 
-use std::ops::Range;
-
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kfs_e2e::harness::{Scenario, name, text};
@@ -15,10 +13,6 @@ use super::pools::{MANY_POOLS, pool_name};
 pub const PODS_PER_NODE: usize = 4;
 /// Stands for a copy's number, and is as long as that is written.
 const NUMBER: &str = "############";
-/// etcd takes 128 operations and 1.5 MiB in a transaction.
-const NODES_PER_TRANSACTION: usize = 12;
-/// Few enough for the API server's watches to keep up.
-const NODES_PER_DELETION: usize = 50;
 
 pub struct Population {
     client: reqwest::Client,
@@ -65,12 +59,8 @@ impl Population {
     }
 
     pub async fn grow_to(&mut self, size: usize) -> Result<()> {
-        let indexes: Vec<usize> = (self.size..size).collect();
-        for batch in indexes.chunks(NODES_PER_TRANSACTION) {
-            let puts: Vec<_> = batch
-                .iter()
-                .flat_map(|index| self.templates[index % MANY_POOLS].iter().map(|template| template.put(*index)))
-                .collect();
+        for index in self.size..size {
+            let puts: Vec<_> = self.templates[index % MANY_POOLS].iter().map(|template| template.put(index)).collect();
             self.commit(&puts).await?;
         }
         self.size = size;
@@ -88,14 +78,15 @@ impl Population {
     }
 
     pub async fn shrink_to(&mut self, size: usize) -> Result<()> {
-        for first in (size..self.size).step_by(NODES_PER_DELETION) {
-            let delete = |template: &Template| template.delete(first..first + NODES_PER_DELETION);
+        for index in size..self.size {
+            let delete = |template: &Template| template.delete(index);
             self.commit(&Vec::from_iter(self.templates[0].iter().map(delete))).await?;
         }
         self.size = size;
         Ok(())
     }
 
+    /// One node at a time: a watch that resumes within a revision would miss the rest of that revision's claims.
     async fn commit(&self, operations: &[String]) -> Result<()> {
         let request = self.client.post(format!("{}/v3/kv/txn", self.etcd));
         request.body(format!(r#"{{"success":[{}]}}"#, operations.join(","))).send().await?.error_for_status()?;
@@ -130,9 +121,9 @@ fn templates(pool: &str, claim: &Value, node: &Value, pod: &Value) -> Vec<Templa
 }
 
 impl Template {
-    fn delete(&self, indexes: Range<usize>) -> String {
-        let key = |index: usize| BASE64_STANDARD.encode(self.key.replace(NUMBER, &format!("{index:012}")));
-        json!({"requestDeleteRange": {"key": key(indexes.start), "rangeEnd": key(indexes.end)}}).to_string()
+    fn delete(&self, index: usize) -> String {
+        let key = BASE64_STANDARD.encode(self.key.replace(NUMBER, &format!("{index:012}")));
+        json!({"requestDeleteRange": {"key": key}}).to_string()
     }
 
     fn put(&self, index: usize) -> String {
