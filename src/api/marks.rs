@@ -18,6 +18,10 @@ pub const OWN_MANAGERS: [&str; 2] = [FIELD_MANAGER, HOLDS_MANAGER];
 pub const APPLIED: &str = "karpenterfargate.dev/applied";
 /// Annotation on a pool with its record: the counter, the target, the holds and the rollout that runs.
 pub const ROLLOUT: &str = "karpenterfargate.dev/rollout";
+/// Annotation on a pool that, set to `"true"`, keeps it held whatever is approved.
+pub const PAUSED: &str = "karpenterfargate.dev/paused";
+/// Label on a Node whose `karpenter.sh/do-not-disrupt` is kfs's. Its value is the pool.
+pub const FENCE: &str = "karpenterfargate.dev/fence";
 /// Template annotation that makes every node of a retiring pool drift.
 pub const RETIRING: &str = "karpenterfargate.dev/retiring";
 /// Annotation on Karpenter's CRDs with the version they came from.

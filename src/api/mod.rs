@@ -4,11 +4,15 @@ mod crd;
 mod fields;
 pub mod marks;
 mod nodes;
+mod rollout;
 mod spec;
 mod status;
+mod strategy;
 
 pub use crd::crd;
-pub use fields::StringMap;
+pub use fields::{Quantity, StringMap};
 pub use nodes::*;
+pub use rollout::*;
 pub use spec::*;
 pub use status::*;
+pub use strategy::*;

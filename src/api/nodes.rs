@@ -5,11 +5,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::fields::{DNS_NAME, StringMap, is_default};
+use super::strategy::{AmiPolicy, Strategy};
 
 /// Name of the pool and the class that a stack gets when it lists none.
 pub const DEFAULT_NAME: &str = "default";
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct NodeClass {
     /// Name of the EC2NodeClass.
     #[schemars(length(max = 63), regex(pattern = DNS_NAME))]
@@ -19,6 +21,9 @@ pub struct NodeClass {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 30), pattern(r"^(al2|al2023|bottlerocket|windows20[0-9]{2})@[A-Za-z0-9._-]+$"))]
     pub ami: Option<String>,
+    /// Whether a new release of the AMI waits for a rollout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ami_policy: AmiPolicy,
     /// Labels on the EC2NodeClass itself.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: StringMap,
@@ -50,13 +55,16 @@ pub struct NodePool {
     #[schemars(length(min = 1, max = 2))]
     pub architectures: Option<Vec<Architecture>>,
     /// Manual (the default) keeps drifted nodes until their rollout is in spec.approvals. Automatic
-    /// lets Karpenter replace them at once.
+    /// needs no approval, and follows the strategy if there is one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: RolloutMode,
     /// Manual keeps busy nodes from consolidation after an edit, until the pool's rollout is in
     /// spec.approvals. Automatic never holds consolidation. Default: the same as rollout.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consolidation: Option<RolloutMode>,
+    /// How its rollouts are staged. Its fields win over those of spec.rollouts.strategy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub strategy: Strategy,
     /// Labels on the NodePool itself. Those for nodes go under spec.template.metadata.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: StringMap,

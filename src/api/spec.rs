@@ -9,8 +9,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::fields::{DNS_LABEL, DNS_NAME, StringMap, is_default};
-use super::{NodeClass, NodePool, RolloutMode, StackStatus};
+use super::fields::{DNS_LABEL, DNS_NAME, Quantity, StringMap, is_default};
+use super::{NodeClass, NodePool, RolloutMode, Rollouts, StackStatus};
 
 pub type Stack = KarpenterFargateStack;
 
@@ -57,6 +57,9 @@ pub struct StackSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 1000), inner(length(max = 128)))]
     pub approvals: Vec<String>,
+    /// How rollouts are staged, for all pools.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollouts: Rollouts,
     /// The Karpenter controller.
     #[serde(default, skip_serializing_if = "is_default")]
     pub karpenter: Karpenter,
@@ -157,14 +160,6 @@ pub struct Resources {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<IntOrString>", extend("pattern" = QUANTITY))]
     pub memory: Option<Quantity>,
-}
-
-/// The API server takes any 64-bit integer where a schema says integer or string.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-#[serde(untagged, expecting = "expected a whole number or a string")]
-pub enum Quantity {
-    Int(i64),
-    String(String),
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

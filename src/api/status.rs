@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::fields::{StringMap, is_default};
+use super::rollout::{ClassStatus, PastRollout, RolloutStatus};
 
 /// What the operator last saw. It is only a report: nothing is lost if it is wiped.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -38,6 +39,9 @@ pub struct StackStatus {
     /// The stack's pools, and any other pool whose nodes a waiting change could drift.
     #[serde(default, skip_serializing_if = "is_default")]
     pub node_pools: Vec<PoolStatus>,
+    /// The classes that are pinned.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node_classes: Vec<ClassStatus>,
     /// Instances with Karpenter's tags and no NodeClaim. Karpenter would terminate them, so it is not
     /// started until this is approved or they are gone.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,29 +68,9 @@ pub struct PoolStatus {
     /// The rollout that waits or runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutStatus>,
-}
-
-#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
-pub struct RolloutStatus {
-    /// What to add to spec.approvals.
-    pub id: String,
-    /// Pending until approved, then Rolling, or Blocked while Karpenter cannot move the pods.
-    pub state: RolloutState,
-    /// Nodes still to be replaced or removed.
-    pub nodes: i64,
-    /// Karpenter's drift reasons, or Consolidation, Retirement, NodeClassChange,
-    /// KarpenterVersionChange, CaBundleChange, ReservedCapacityChange or OrphanedInstances.
-    pub causes: Vec<String>,
-    /// Why it is blocked, or has not started yet.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub message: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
-pub enum RolloutState {
-    Pending,
-    Rolling,
-    Blocked,
+    /// The last five rollouts that have ended, the latest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub history: Vec<PastRollout>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

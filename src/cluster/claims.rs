@@ -51,6 +51,7 @@ impl NodeClaim {
             drift: condition("Drifted").map(|condition| condition.reason.clone()),
             chosen: condition("DisruptionReason").is_some(),
             deleting: self.metadata.deletion_timestamp.is_some(),
+            initialized: condition("Initialized").is_some(),
             reserved: label("karpenter.sh/capacity-type").is_some_and(|kind| kind == "reserved"),
         })
     }

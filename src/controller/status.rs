@@ -67,6 +67,7 @@ pub fn of(stack: &Object, before: &StackStatus, report: &Report, now: Timestamp)
         nodes: Some(managed().map(|pool| pool.nodes).sum()),
         awaiting_approval: Some(in_state(&all, RolloutState::Pending).map(|rollout| rollout.nodes).sum()),
         aws: if report.aws == AwsStatus::default() { before.aws.clone() } else { report.aws.clone() },
+        node_classes: before.node_classes.clone(),
         node_pools,
         orphaned_instances,
         approve_all,

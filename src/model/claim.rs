@@ -16,6 +16,8 @@ pub struct Claim {
     /// Karpenter has picked it to go, and may still be starting its replacement.
     pub chosen: bool,
     pub deleting: bool,
+    /// Its node has joined and is ready for pods.
+    pub initialized: bool,
     /// It runs in a capacity reservation.
     pub reserved: bool,
 }

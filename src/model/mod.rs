@@ -19,6 +19,7 @@ mod problem;
 pub mod quantity;
 mod reason;
 pub mod requirements;
+pub mod schedule;
 mod view;
 pub mod words;
 

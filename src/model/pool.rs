@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use jiff::SignedDuration;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Taint;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::kinds::NODE_CLASS;
 use super::requirements::Requirement;
+use super::schedule::Recurring;
 use super::view::or_absent;
 use crate::api::StringMap;
 
@@ -150,11 +152,24 @@ impl Disruption {
     pub fn stops(&self, reason: &str) -> bool {
         self.budgets.iter().flatten().any(|budget| budget.stops(reason))
     }
+
+    /// If a budget of zero applies now, until when: `Timestamp::MAX` for one with no schedule.
+    pub fn stopped_until(&self, reason: &str, now: Timestamp) -> Option<Timestamp> {
+        let zeros = self.budgets.iter().flatten().filter(|budget| budget.is_zero() && budget.covers(reason));
+        zeros.filter_map(|budget| budget.applies_until(now)).max()
+    }
 }
 
 impl Budget {
     pub fn covers(&self, reason: &str) -> bool {
         self.reasons.as_ref().is_none_or(|reasons| reasons.iter().any(|listed| listed == reason))
+    }
+
+    /// `None` if it does not apply now. Karpenter lets no node go under a schedule that it cannot read.
+    pub fn applies_until(&self, now: Timestamp) -> Option<Timestamp> {
+        let duration = self.duration.as_deref().and_then(|duration| duration.parse().ok()).unwrap_or_default();
+        let recurring = self.schedule.as_deref().and_then(|line| Recurring::new(line, duration, TimeZone::UTC).ok());
+        recurring.map_or(Some(Timestamp::MAX), |recurring| recurring.open_until(now))
     }
 
     pub fn is_zero(&self) -> bool {

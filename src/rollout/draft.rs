@@ -353,6 +353,7 @@ impl<'a> Draft<'a> {
             nodes,
             causes: causes.into_iter().map(Into::into).collect(),
             message,
+            ..RolloutStatus::default()
         })
     }
 }

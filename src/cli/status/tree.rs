@@ -108,7 +108,11 @@ fn pool(pool: &Pool, now: Timestamp) -> Branch {
             RolloutState::Pending if pool.approved => paint(WARN, "approved, and not started yet"),
             RolloutState::Pending => paint(WARN, format!("waits for `kfs approve {}`", rollout.id)),
             RolloutState::Rolling => paint(GOOD, "rolling"),
+            RolloutState::Soaking => paint(GOOD, "soaking"),
+            RolloutState::Queued => paint(WARN, "queued"),
+            RolloutState::Paused => paint(WARN, "paused"),
             RolloutState::Blocked => paint(BAD, "blocked"),
+            RolloutState::Failed => paint(BAD, "failed"),
         };
         let (id, nodes, causes) =
             (plain(&rollout.id), counted(rollout.nodes, "node"), plain(rollout.causes.join(", ")));

@@ -56,6 +56,7 @@ pub async fn report(
                 nodes,
                 causes: vec![ask.cause.into()],
                 message,
+                ..RolloutStatus::default()
             })
         };
         if let Some(name) = &ask.pool {
