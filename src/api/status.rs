@@ -65,6 +65,9 @@ pub struct PoolStatus {
     /// The stack does not manage this pool.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unmanaged: bool,
+    /// `kfs pause` keeps it held.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
     /// The rollout that waits or runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutStatus>,

@@ -12,6 +12,7 @@ use crate::model::{Change, Problem, Reason};
 use crate::write_deadline::WriteDeadline;
 
 pub struct Aws {
+    pub cloudwatch: aws_sdk_cloudwatch::Client,
     pub ec2: aws_sdk_ec2::Client,
     pub ecr: aws_sdk_ecr::Client,
     pub eks: aws_sdk_eks::Client,
@@ -55,6 +56,7 @@ impl Aws {
             };
         }
         Self {
+            cloudwatch: client!(aws_sdk_cloudwatch),
             ec2: client!(aws_sdk_ec2),
             ecr: client!(aws_sdk_ecr),
             eks: client!(aws_sdk_eks),

@@ -2,6 +2,7 @@
 
 pub mod access_entry;
 pub mod addon;
+pub mod alarms;
 mod cache;
 mod calls;
 mod client;

@@ -8,6 +8,7 @@ pub mod files;
 mod flags;
 mod import;
 pub mod output;
+mod pause;
 mod plan;
 mod run;
 mod status;
@@ -37,6 +38,8 @@ enum Command {
     Status(status::Args),
     Import(import::Args),
     Approve(approve::Args),
+    Pause(pause::Pause),
+    Resume(pause::Resume),
     Doctor(doctor::Args),
     /// Print the KarpenterFargateStack CRD
     Crd,
@@ -62,6 +65,8 @@ pub async fn main() -> ExitCode {
         Command::Status(args) => Box::pin(status::run(args)).await,
         Command::Import(args) => Box::pin(import::run(args)).await,
         Command::Approve(args) => Box::pin(approve::run(args)).await,
+        Command::Pause(args) => Box::pin(pause::pause(args)).await,
+        Command::Resume(args) => Box::pin(pause::resume(args)).await,
         Command::Doctor(args) => Box::pin(doctor::run(args)).await,
         Command::Crd => crd::run(),
         Command::Completions { shell } => {

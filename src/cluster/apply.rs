@@ -9,7 +9,7 @@ use crate::api::marks;
 use crate::desired::Manifest;
 use crate::model::fields::items;
 use crate::model::kinds::{CRD, DEPLOYMENT, Key, Kind, NODE, NODE_CLAIM, NODE_CLASS, NODE_POOL};
-use crate::model::{Change, Object, Problem, Reason, Result, Step, System, Verb, digest_of};
+use crate::model::{Change, Object, Problem, Reason, Result, Step, System, Verb};
 
 /// The stack on whose behalf objects are applied.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,7 @@ pub fn check_owned(key: &Key, live: &Object, owner: Owner) -> Result<()> {
 pub fn diff(manifest: &Manifest, live: Option<&Object>, owner: Owner) -> Result<Option<Step<Write>>> {
     let key = manifest.key.clone();
     let plain = manifest.document(owner.stack);
-    let digest = digest_of(&plain);
+    let digest = manifest.digest(owner.stack);
     let mut document = plain.clone();
     document["metadata"]["annotations"][marks::APPLIED] = json!(digest);
 

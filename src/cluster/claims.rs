@@ -61,6 +61,11 @@ pub async fn all(kube: &Kube) -> Result<Vec<Claim>> {
     kube.collect(Query::all(NODE_CLAIM), |claim: NodeClaim| claim.summary()).await
 }
 
+pub async fn in_pool(kube: &Kube, pool: &str) -> Result<Vec<Claim>> {
+    kube.collect(Query::all(NODE_CLAIM).labels(&format!("{POOL_LABEL}={pool}")), |claim: NodeClaim| claim.summary())
+        .await
+}
+
 /// The ids of the EC2 instances that have a claim.
 pub async fn instances(kube: &Kube) -> Result<Vec<String>> {
     kube.collect(Query::all(NODE_CLAIM), |claim: NodeClaim| claim.status.provider_id.rsplit('/').next().map(Into::into))

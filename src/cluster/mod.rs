@@ -11,10 +11,13 @@ pub mod fleet;
 pub mod karpenter;
 pub mod lean;
 pub mod ledger;
+pub mod nodes;
 mod ownership;
+pub mod pausing;
 pub mod pods;
 pub mod stacks;
 pub mod stored_release;
+pub mod workloads;
 
 pub use client::{Kube, PAGE, Query, Write, problem};
 

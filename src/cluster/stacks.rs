@@ -31,6 +31,7 @@ struct OutlineSpec {
     deletion_policy: Value,
     adopt: Value,
     approvals: Value,
+    rollouts: Value,
     node_pools: Option<Vec<OutlinePool>>,
 }
 
@@ -40,6 +41,7 @@ struct OutlinePool {
     name: Value,
     rollout: Value,
     consolidation: Value,
+    strategy: Value,
 }
 
 /// One stack that cannot be decoded hides no other.

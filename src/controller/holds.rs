@@ -1,13 +1,13 @@
 //! The loop that keeps the holds. It is driven by watches, and never queues behind AWS or a pass.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::watches::Watches;
-use crate::model::Change;
 use crate::reconcile::{self, Env, Held};
 
 /// A pass writes pools in bursts, and NodeClaims change all the time. Only an edit of the stack is never kept waiting.
@@ -16,19 +16,18 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// In case a watch has missed something.
 const AT_THE_LATEST: Duration = Duration::from_secs(60);
-/// Changes that wait for a pass to publish them. The log has them all.
-const MOST_KEPT: usize = 1000;
 
 pub struct HoldLoop<'a> {
     env: &'a Env,
     watches: &'a Watches,
     has_looked: Cell<bool>,
-    done: RefCell<Vec<Change>>,
+    /// Wakes the loop of the steps.
+    pub steps_needed: Notify,
 }
 
 impl<'a> HoldLoop<'a> {
     pub fn new(env: &'a Env, watches: &'a Watches) -> Self {
-        Self { env, watches, has_looked: Cell::new(false), done: RefCell::default() }
+        Self { env, watches, has_looked: Cell::new(false), steps_needed: Notify::new() }
     }
 
     pub async fn run(&self) {
@@ -37,7 +36,7 @@ impl<'a> HoldLoop<'a> {
             let held = self.look().await;
             let pause = (started.elapsed() * 5).clamp(PAUSE, LONGEST_PAUSE);
             let timer = match &held {
-                Some(held) if held.report.problems.is_empty() => held.wake_at.map_or(AT_THE_LATEST, until),
+                Some(held) if !held.has_failed => held.wake_at.map_or(AT_THE_LATEST, until),
                 _ => AFTER_FAILURE,
             };
             let other_news = async {
@@ -61,17 +60,12 @@ impl<'a> HoldLoop<'a> {
             let claims = self.watches.claims(&self.env.kube).await?;
             Box::pin(reconcile::hold(self.env, &claims, !self.has_looked.get())).await
         };
-        let mut held =
-            look.await.inspect_err(|problem| tracing::warn!("the holds were not checked: {problem}")).ok()?;
+        let held = look.await.inspect_err(|problem| tracing::warn!("the holds were not checked: {problem}")).ok()?;
         self.has_looked.set(true);
-        let mut done = self.done.borrow_mut();
-        done.append(&mut held.report.done);
-        done.truncate(MOST_KEPT);
+        if held.needs_steps {
+            self.steps_needed.notify_one();
+        }
         Some(held)
-    }
-
-    pub fn take_done(&self) -> Vec<Change> {
-        self.done.take()
     }
 }
 

@@ -9,6 +9,7 @@ mod process;
 mod schedule;
 mod server;
 pub mod status;
+mod steps;
 mod watches;
 
 pub use leader::Election;

@@ -95,7 +95,7 @@ impl<'a> Controller<'a> {
             () if !report.problems.is_empty() => Outcome::Stalled,
             () => Outcome::Settled,
         };
-        report.done.splice(0..0, self.holds.take_done());
+        report.done.splice(0..0, self.env.take_done());
         self.deadlines.enforce(&mut report, stack.generation(), Instant::now());
 
         let status = self.publish(stack, &report).await;

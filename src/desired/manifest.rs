@@ -14,11 +14,13 @@ pub struct Manifest {
     finalized: bool,
     /// Everything but `apiVersion`, `kind` and `metadata`.
     pub body: Value,
+    /// A merge patch that is applied with it, and is no part of its digest.
+    passing: Option<Value>,
 }
 
 impl Manifest {
     pub fn new(key: Key, body: Value) -> Self {
-        Self { key, labels: StringMap::new(), annotations: StringMap::new(), finalized: false, body }
+        Self { key, labels: StringMap::new(), annotations: StringMap::new(), finalized: false, body, passing: None }
     }
 
     pub fn label(mut self, key: &str, value: &str) -> Self {
@@ -46,18 +48,33 @@ impl Manifest {
         self
     }
 
+    /// Adds what changes with time, and does not make it another manifest.
+    pub fn for_now(self, patch: Value) -> Self {
+        Self { passing: Some(patch), ..self }
+    }
+
+    pub fn digest(&self, stack: &str) -> String {
+        digest_of(&self.lasting(stack))
+    }
+
     pub fn spec(&self) -> &Value {
         &self.body["spec"]
     }
 
     /// Whether this is what kfs last applied to a live object, whatever others have done to it since.
     pub fn was_applied_to(&self, live: &Object, stack: &str) -> bool {
-        live.annotation(marks::APPLIED) == Some(&digest_of(&self.document(stack)))
+        live.annotation(marks::APPLIED) == Some(&self.digest(stack))
     }
 
     /// The whole object, marked as the stack's. There is never an ownerReference: through one, the
     /// garbage collector could reach the nodes.
     pub fn document(&self, stack: &str) -> Value {
+        let mut document = self.lasting(stack);
+        self.passing.iter().for_each(|patch| json_patch::merge(&mut document, patch));
+        document
+    }
+
+    fn lasting(&self, stack: &str) -> Value {
         let mut labels = self.labels.clone();
         labels.insert(marks::STACK.into(), stack.into());
         let mut metadata = json!({"name": self.key.name, "labels": labels});

@@ -24,6 +24,7 @@ pub mod schema;
 pub mod selectors;
 mod shapes;
 mod statements;
+pub mod strategy;
 pub mod subnets;
 pub mod tags;
 pub mod tuning;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::karpenter::Identity;
 use super::versions::NEWEST;
-use super::{Manifest, classes, karpenter, known_fields, node_fields, pools, schema, tags, workloads};
+use super::{Manifest, classes, karpenter, known_fields, node_fields, pools, schema, strategy, tags, workloads};
 use crate::api::{self, StackSpec};
 use crate::model::kinds::STACK;
 use crate::model::{Problem, Result};
@@ -45,6 +45,7 @@ pub fn check(spec: &StackSpec) -> Vec<Problem> {
             .map(|workload| workloads::check(workload, spec, &Identity::new(spec.karpenter.namespace()).pods(), &[])),
     );
     let mut problems: Vec<Problem> = results.into_iter().filter_map(Result::err).collect();
+    problems.extend(strategy::check(spec));
 
     let mut check_fields = |path: String, manifest: Result<Manifest>, fields: &Value| match manifest {
         Err(problem) => problems.push(problem),

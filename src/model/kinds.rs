@@ -32,6 +32,7 @@ pub const ROLE: Kind = kind(RBAC, "Role", "roles");
 pub const ROLE_BINDING: Kind = kind(RBAC, "RoleBinding", "rolebindings");
 pub const DEPLOYMENT: Kind = kind("apps/v1", "Deployment", "deployments");
 pub const DAEMON_SET: Kind = kind("apps/v1", "DaemonSet", "daemonsets");
+pub const STATEFUL_SET: Kind = kind("apps/v1", "StatefulSet", "statefulsets");
 pub const PDB: Kind = kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets");
 pub const LEASE: Kind = kind("coordination.k8s.io/v1", "Lease", "leases");
 pub const CONFIG_MAP: Kind = kind("v1", "ConfigMap", "configmaps");

@@ -11,6 +11,7 @@ pub mod forecast;
 pub mod kinds;
 pub mod metadata;
 mod object;
+pub mod observed;
 pub mod permission;
 pub mod pod;
 pub mod policy;

@@ -3,6 +3,7 @@
 use super::context::Context;
 use super::nodes::Nodes;
 use super::platform::leftovers;
+use super::protect::strategies;
 use super::report::Stage;
 use super::resolve::Goal;
 use crate::cluster::apply;
@@ -43,6 +44,7 @@ pub async fn run(context: Context<'_>) -> Result<Basis> {
     let ready = Box::pin(nodes.write(&mut fleet, &protected.outlook, &protected.gate)).await;
     let outlook = Box::pin(protector.release(&mut protected, &mut fleet, &ready)).await?;
     Box::pin(nodes.follow_up(&fleet, &outlook)).await;
+    Box::pin(strategies::check(nodes.out, &context.env.aws, spec)).await;
 
     if out.all_clear() {
         let infra = context.infra().stage(Stage::Iam);

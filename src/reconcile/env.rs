@@ -8,7 +8,7 @@ use super::resolve::Releases;
 use crate::aws::Aws;
 use crate::cluster::{Kube, stacks, stored_release};
 use crate::desired::karpenter::DEFAULT_CHART;
-use crate::model::{Object, Result};
+use crate::model::{Change, Object, Result};
 use crate::write_deadline::WriteDeadline;
 
 pub struct Env {
@@ -49,6 +49,11 @@ impl Env {
             }
         }
         Ok(env)
+    }
+
+    /// What the loops beside the passes have written since this was last asked.
+    pub fn take_done(&self) -> Vec<Change> {
+        self.holds.take_done()
     }
 
     pub(super) fn executor<'a>(&'a self, stack: &'a Object, mode: Mode) -> Executor<'a> {

@@ -232,6 +232,11 @@ impl<'a> Writer<'a> {
         self.execute(&step, None).await
     }
 
+    /// The same for one of very many small writes, such as a fence.
+    pub async fn write_quietly(self, consent: Option<&Consent>, step: Step<Write>) -> Result<()> {
+        self.execute(&step, consent).await.map(drop)
+    }
+
     async fn execute(self, step: &Step<Write>, consent: Option<&Consent>) -> Result<Option<Object>> {
         let Step { change, write } = step;
         check_consent(apply::can_cost_nodes(step), change, consent)?;

@@ -17,6 +17,7 @@ pub mod platform;
 mod protect;
 mod report;
 pub mod resolve;
+mod stepper;
 mod teardown;
 
 pub use converge::Basis;
@@ -25,3 +26,4 @@ pub use env::Env;
 pub use executor::Mode;
 pub use pass::{Held, Pass, hold, run};
 pub use report::{Report, Stage};
+pub use stepper::Stepper;

@@ -44,10 +44,12 @@ pub async fn run(env: &Env, stack: &Object, claims: &Claims, mode: Mode) -> Pass
     Pass { report: executor.finish(), basis }
 }
 
-/// What a look at the holds has done, and when the next is due.
+/// What a look at the holds has found, and when the next is due.
 #[derive(Default)]
 pub struct Held {
-    pub report: Report,
+    pub has_failed: bool,
+    /// A rollout has steps to take, or a stack that is going may have left fences.
+    pub needs_steps: bool,
     /// A rollout runs or is about to, so that a change of a NodeClaim may matter.
     pub follows_claims: bool,
     pub wake_at: Option<Timestamp>,
@@ -56,22 +58,32 @@ pub struct Held {
 /// Returns holds and starts approved rollouts from Kubernetes alone: it reads neither AWS nor the ledger, and needs
 /// little of the spec. `is_first` says that the stack may have been edited many times since anyone looked.
 pub async fn hold(env: &Env, claims: &Claims, is_first: bool) -> Result<Held> {
-    let mut pools = Fleet::read_pools(&env.kube).await?.0;
-    let stacks = stacks::all(&env.kube).await?;
-    let Some(stack) = stacks::in_charge(&stacks) else { return Ok(Held::default()) };
-    // Until a pass has found it to be in the right cluster, it touches only what has its name already. That is so
-    // when a tool has replaced the stack, and dropped its finalizer.
-    pools.retain(|pool| stack.has_finalizer() || pool.label(marks::STACK) == Some(stack.name()));
-    // A suspended stack keeps its own pools safe, but does not begin to adopt others.
-    pools.retain(|pool| pool.is_labelled() || stack.spec()["suspend"] != true);
-
+    let (mut pools, stack) = read_holdable(env).await?;
+    let Some(stack) = &stack else { return Ok(Held::default()) };
     let executor = env.executor(stack, Mode::Write);
-    let holder = Holder { out: executor.writer(Stage::NodePools), memory: &env.holds, claims };
+    let holder = Holder { out: executor.writer(Stage::NodePools), memory: &env.holds, claims, seen: None };
     let intent = if is_first { Intent::after_absence(stack) } else { Intent::of(stack) };
     let outlook = holder.run(&mut pools, &mut (stack.clone(), intent), None, &env.holds.readiness()).await?;
+    let report = executor.finish();
+    env.holds.keep_done(report.done);
     Ok(Held {
+        has_failed: !report.problems.is_empty(),
         follows_claims: outlook.pools.iter().any(|pool| pool.is_approved || pool.record.running.is_some()),
+        needs_steps: stack.is_deleting() || outlook.pools.iter().any(|pool| pool.is_stepped),
         wake_at: outlook.pools.iter().filter_map(|pool| pool.wake_at).min(),
-        report: executor.finish(),
     })
+}
+
+/// The pools that may be held without a pass, and then the stack that is in charge.
+pub(super) async fn read_holdable(env: &Env) -> Result<(Vec<Object>, Option<Object>)> {
+    let mut pools = Fleet::read_pools(&env.kube).await?.0;
+    let stack = stacks::in_charge(&stacks::all(&env.kube).await?).cloned();
+    if let Some(stack) = &stack {
+        // Until a pass has found it to be in the right cluster, it touches only what has its name already. That is so
+        // when a tool has replaced the stack, and dropped its finalizer.
+        pools.retain(|pool| stack.has_finalizer() || pool.label(marks::STACK) == Some(stack.name()));
+        // A suspended stack keeps its own pools safe, but does not begin to adopt others.
+        pools.retain(|pool| pool.is_labelled() || stack.spec()["suspend"] != true);
+    }
+    Ok((pools, stack))
 }

@@ -43,6 +43,8 @@ pub struct Aims {
     pub exposed: BTreeMap<String, BTreeSet<String>>,
     /// The pools that get no hold on consolidation only because they have no node.
     pub(super) empty_pools: Vec<String>,
+    /// The aliases that any pool has reverted.
+    pub(super) rejected: BTreeSet<String>,
 }
 
 /// The pools whose holds may be lifted, because Karpenter has seen all that the edit means for them. Until it has,

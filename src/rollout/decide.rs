@@ -8,11 +8,15 @@ use super::aims::{Aims, Readiness};
 use super::asks::{self, Ask, Asked};
 use super::book::Book;
 use super::consent::Clearance;
-use super::draft::{Decision, Draft};
+use super::decision::{Decision, counts};
+use super::draft::Draft;
 use super::holds::Holds;
-use super::id;
-use super::intent::Intent;
-use crate::api::RolloutState;
+use super::intent::{Intent, is_paused};
+use super::steps::Way;
+use super::{id, timer, turns};
+use crate::api::{PoolStatus, RolloutState};
+use crate::desired::Manifest;
+use crate::model::observed::Observed;
 use crate::model::{Claims, Object};
 
 /// The pools must have been read before the stack. A rollout's id would otherwise seem to be withdrawn.
@@ -27,6 +31,8 @@ pub struct Situation<'a> {
     /// The other writes that need a yes, and the ledger's book of their approvals. They count only with aims.
     pub asks: &'a [Ask],
     pub book: &'a Book,
+    /// What staged rollouts are judged by, read after the claims. Without it none takes its turn or its next step.
+    pub seen: Option<&'a Observed>,
     pub now: Timestamp,
 }
 
@@ -63,12 +69,60 @@ pub fn decide(situation: Situation) -> Outlook {
     }
     // Once one member has started the set no longer matches, so first every member must know that it is one.
     let may_use = |approval: &str| !id::is_set(approval) || (aims.is_some() && !half_noted.contains(approval));
+    drafts.iter_mut().for_each(|draft| draft.start_if_approved(may_use));
+    turns::take(&mut drafts, situation.seen.is_some());
     Outlook {
-        pools: drafts.into_iter().map(|draft| draft.finish(may_use)).collect(),
+        pools: drafts.into_iter().map(|draft| conclude(draft, situation.seen)).collect(),
         asks,
         book,
         is_aimed: aims.is_some(),
         listed: intent.listed.keys().cloned().collect(),
+    }
+}
+
+fn conclude(mut draft: Draft, seen: Option<&Observed>) -> Decision {
+    let (name, causes) = (draft.pool.name(), draft.stake().1);
+    if let Some(running) = draft.record.running.as_mut().filter(|running| !running.reverts) {
+        running.origin.causes.extend(causes);
+    }
+    draft.advance(seen.filter(|seen| seen.pools.contains(name)));
+    let (edit, approves_itself) = (draft.edit(), draft.approves_itself());
+    let is_approved = draft.starts || draft.approval().is_some() || (approves_itself && draft.has_stake());
+    let running = draft.record.running.as_ref();
+    let is_lifted = running.is_some_and(|running| running.until.is_some());
+    let staged = running.and_then(|running| Some((running.steps.as_ref()?, draft.nodes(running), running)));
+    let alarms = draft.plan.iter().flatten().flat_map(|plan| plan.alarms.clone());
+    Decision {
+        pool: name.into(),
+        status: PoolStatus {
+            rollout: draft.rollout(is_approved),
+            history: draft.record.history.clone(),
+            paused: is_paused(draft.pool),
+            ..counts(name, draft.claims)
+        },
+        may_go: staged.as_ref().filter(|(_, nodes, _)| nodes.way != Way::Shrinking).map(|(steps, nodes, _)| {
+            nodes.old.iter().filter(|claim| steps.is_freed(nodes, claim)).map(|claim| claim.name.clone()).collect()
+        }),
+        shrinks_to: is_lifted.then(|| staged.as_ref().map_or(0, |(steps, _, it)| it.nodes.saturating_sub(steps.quota))),
+        fenced: (staged.iter().filter(|(steps, _, running)| steps.has_begun() || running.reverts))
+            .flat_map(|(steps, nodes, _)| steps.kept(nodes))
+            .filter_map(|claim| claim.node.clone())
+            .collect(),
+        is_stepped: running.is_some_and(|running| running.queued || running.steps.is_some() || draft.plan.is_some()),
+        watches: running
+            .filter(|running| running.steps.is_some() || (draft.plan.is_some() && draft.wait.is_none()))
+            .map(|_| alarms.collect()),
+        failure: draft.record.failed.as_ref().map(|failed| failed.problem(name, draft.pending())),
+        timer: draft.timer(),
+        pending: draft.pending.map(|(_, id)| id),
+        record: draft.record,
+        ended: draft.ended,
+        holds_consolidation: draft.modes.consolidation,
+        wake_at: draft.wake_at,
+        is_approved,
+        approves_itself,
+        is_lifted,
+        edit,
     }
 }
 
@@ -77,7 +131,11 @@ fn grant(set: &str, intent: &Intent, drafts: &mut [Draft], asks: &[Asked], store
     let places: BTreeMap<&str, usize> = intent.listed.keys().map(String::as_str).zip(0..).collect();
     let is_member = |draft: &&mut Draft| match places.get(draft.pool.name()) {
         Some(place) => id::set_has(set, *place),
-        None => !draft.claims.is_empty() && draft.pending().is_some_and(|id| !intent.approvals.contains(id)),
+        None => {
+            !draft.claims.is_empty()
+                && draft.record.failed.is_none()
+                && draft.pending().is_some_and(|id| !intent.approvals.contains(id))
+        }
     };
     let pools: Vec<&mut Draft> = drafts.iter_mut().filter(is_member).collect();
     let others =
@@ -113,6 +171,15 @@ impl Outlook {
         self.of(pool).map_or(Holds { drift: is_manual, consolidation: false }, |decision| decision.record.holds)
     }
 
+    /// A listed pool as it is applied: with its holds, or with the timed lift that stands in their place.
+    pub fn held(&self, pool: &Manifest, is_manual: bool) -> Manifest {
+        let timer = self.of(&pool.key.name).and_then(|decision| decision.timer);
+        let held = self.holds_of(&pool.key.name, is_manual).on(pool.clone(), is_manual);
+        let Some((lifted, end)) = timer else { return held };
+        let disruption = Holds::default().added_to(&held.spec()["disruption"]);
+        held.for_now(serde_json::json!({"spec": {"disruption": timer::added_to(disruption, &lifted.reasons(), end)}}))
+    }
+
     /// What may be written, given the pools as the API server last returned them. A hold counts only if it is there.
     pub fn clearance(&self, aims: &Aims, pools: &[Object]) -> Clearance {
         let is_unheld = |pool: &&Object| self.of(pool.name()).is_some_and(|decision| !decision.is_in_effect(pool));
@@ -134,7 +201,8 @@ impl Outlook {
         let is_member = |decision: &&Decision| {
             let has_stake =
                 if self.listed.contains(&decision.pool) { waits(decision) } else { decision.status.nodes > 0 };
-            has_stake && decision.pending.is_some() && !decision.is_approved
+            let needs_a_person = !decision.is_approved && !decision.approves_itself && decision.failure.is_none();
+            has_stake && decision.pending.is_some() && needs_a_person
         };
         let pools: Vec<&Decision> = self.pools.iter().filter(is_member).collect();
         let others = self.asks.iter().filter(|asked| !asked.is_approved).map(|asked| asked.id.as_str());

@@ -3,13 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::timer::{self, MOST_BUDGETS};
 use crate::desired::Manifest;
 use crate::model::fields::items;
 use crate::model::pool::{Budget, DEFAULT_BUDGET, DRIFTED, PoolSpec, UNDERUTILIZED};
 use crate::model::{Problem, Reason, listing};
 
-/// Karpenter's limit for one pool.
-pub const MOST_BUDGETS: usize = 50;
 const REASONS: [&str; 3] = [UNDERUTILIZED, "Empty", DRIFTED];
 
 /// What a pool's nodes are kept from. It is stored as the list of Karpenter's reasons, which the guard reads.
@@ -54,7 +53,7 @@ fn view(budget: &Value) -> Budget {
 impl Holds {
     pub const BOTH: Self = Self { drift: true, consolidation: true };
 
-    fn reasons(self) -> Vec<&'static str> {
+    pub(super) fn reasons(self) -> Vec<&'static str> {
         self.into()
     }
 
@@ -124,10 +123,10 @@ impl Holds {
         fields.into()
     }
 
-    /// Undoes [`Self::added_to`]. Only the last budgets are ours: an equal one before them is the user's.
+    /// Undoes [`Self::added_to`], and a timed lift. Only the last budgets are ours: an equal one before them is the user's.
     pub(super) fn taken_from(self, disruption: &Value) -> Value {
-        let mut without = disruption.clone();
-        if let Some(own) = disruption["budgets"].as_array().and_then(|budgets| self.before_ours(budgets)) {
+        let mut without = timer::taken_from(disruption);
+        if let Some(own) = without["budgets"].as_array().and_then(|budgets| self.before_ours(budgets)) {
             without["budgets"] = own.into();
         }
         without

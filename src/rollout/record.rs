@@ -1,26 +1,26 @@
 //! What a pool's rollout annotation holds, and whether it can be believed.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::book::Book;
 use super::exposure::Exposure;
+use super::failure::Failure;
 use super::holds::Holds;
 use super::id;
-use super::intent::{Intent, Modes};
-use super::target::{RETIRE, Target};
-use crate::api::marks;
-use crate::model::{Claim, Object};
+use super::intent::Modes;
+use super::running::Running;
+use super::target::Target;
+use crate::api::{PastRollout, Strategy, marks};
+use crate::model::Object;
 
 /// Version 1 had only `counter` and `running`, and no number. Its reader ignores what has been added.
 const VERSION: u32 = 2;
-/// Karpenter looks at every claim for drift at least this often.
-const DRIFT_RECHECK: SignedDuration = SignedDuration::from_mins(5);
 /// More than a counter can rise within one generation of its pool.
 const COUNTERS_A_GENERATION: u64 = 1 << 20;
 
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     #[serde(default)]
@@ -40,32 +40,29 @@ pub struct Record {
     pub(super) consolidation: Exposure,
     #[serde(default, skip_serializing_if = "Book::is_empty")]
     pub approvals: Book,
+    /// Kept only for a pool that is part of a strategy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) before: Option<Before>,
+    /// The pool's own, for its retirement once the spec no longer has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) strategy: Option<Strategy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) failed: Option<Failure>,
+    /// The aliases that its rollouts have reverted, the latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) rejected: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) history: Vec<PastRollout>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+/// The target that a pool's old nodes were launched for.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Running {
-    pub id: String,
-    /// The id of the set that approved it, if one did.
+pub(super) struct Before {
+    pub target: Target,
+    /// Since when Karpenter has had the new one, and no node has drifted.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub approved_by: Option<String>,
-    pub(super) target: String,
-    pub started: Timestamp,
-    /// What a retirement brings down to zero, to put back if it is called off.
-    #[serde(default, skip_serializing_if = "Value::is_null")]
-    pub(super) cpu_limit: Value,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) replicas: Option<u64>,
-}
-
-/// Why the hold returns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
-    Withdrawn,
-    TargetChanged,
-    NewDrift,
-    RecordLost,
-    Finished,
+    pub calm_since: Option<Timestamp>,
 }
 
 impl Record {
@@ -139,12 +136,9 @@ impl Record {
         Self {
             version: VERSION,
             counter: edits.saturating_mul(COUNTERS_A_GENERATION),
-            generation: 0,
             holds: Holds { drift: seen.drift && modes.drift, consolidation: may_hold && seen.consolidation },
-            target: None,
-            running: None,
             consolidation,
-            approvals: Book::default(),
+            ..Self::default()
         }
     }
 
@@ -167,66 +161,4 @@ impl Record {
 
 fn is_by_kfs(pool: &Object) -> bool {
     pool.annotators(marks::ROLLOUT).any(|manager| marks::OWN_MANAGERS.contains(&manager))
-}
-
-impl Running {
-    pub fn is_retirement(&self) -> bool {
-        self.target == RETIRE
-    }
-
-    pub(super) fn is_approved_by(&self, given: &str) -> bool {
-        self.id == given || self.approved_by.as_deref() == Some(given)
-    }
-
-    pub(super) fn is_approved(&self, intent: &Intent) -> bool {
-        [&self.id].into_iter().chain(&self.approved_by).any(|id| intent.approves(id))
-    }
-
-    /// When undrifted nodes from before the start stop counting.
-    pub(super) fn all_checked_at(&self) -> Timestamp {
-        self.started.saturating_add(DRIFT_RECHECK).unwrap_or(Timestamp::MAX)
-    }
-
-    /// The end that the nodes themselves bring.
-    pub(super) fn end_by(&self, claims: &[Claim], now: Timestamp) -> Option<End> {
-        if self.is_retirement() {
-            return None;
-        }
-        let (older, newer): (Vec<&Claim>, Vec<&Claim>) = claims.iter().partition(|claim| claim.created < self.started);
-        if newer.iter().any(|claim| claim.awaits_replacement()) {
-            return Some(End::NewDrift);
-        }
-        let none_drifted = now >= self.all_checked_at() && older.iter().all(|claim| claim.drift.is_none());
-        (older.is_empty() || none_drifted).then_some(End::Finished)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn at(second: i64) -> Timestamp {
-        Timestamp::from_second(second).unwrap()
-    }
-
-    fn claim(created: i64, drifted: bool) -> Claim {
-        Claim { created: at(created), drift: drifted.then(|| "AMIDrift".into()), ..Claim::default() }
-    }
-
-    fn end(claims: &[Claim], now: i64) -> Option<End> {
-        Running { started: at(100), ..Running::default() }.end_by(claims, at(now))
-    }
-
-    #[test]
-    fn a_rollout_runs_while_an_older_node_is_drifted_and_no_newer_one() {
-        assert_eq!(end(&[claim(50, true), claim(150, false)], 9000), None);
-        assert_eq!(end(&[claim(50, true), claim(150, true)], 200), Some(End::NewDrift));
-        assert_eq!(end(&[claim(100, false)], 101), Some(End::Finished));
-    }
-
-    #[test]
-    fn undrifted_older_nodes_get_five_minutes_to_be_noticed() {
-        assert_eq!(end(&[claim(50, false)], 399), None);
-        assert_eq!(end(&[claim(50, false)], 400), Some(End::Finished));
-    }
 }

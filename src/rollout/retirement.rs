@@ -5,8 +5,9 @@
 
 use serde_json::{Value, json};
 
-use super::holds::{self, Holds};
-use super::record::{Record, Running};
+use super::holds::Holds;
+use super::record::Record;
+use super::running::Running;
 use crate::api::marks;
 use crate::launch::could_run;
 use crate::model::Object;
@@ -18,11 +19,10 @@ pub(super) fn is_marked(spec: &Value) -> bool {
 }
 
 /// The merge patch of a dynamic pool's spec that begins it.
-pub(super) fn draining(spec: &Value, holds: Holds) -> Value {
+pub(super) fn draining() -> Value {
     json!({
         "limits": {"cpu": "0"},
         "template": {"metadata": {"annotations": {marks::RETIRING: "true"}}},
-        "disruption": holds::lifted_for_good(holds, &spec["disruption"]),
     })
 }
 

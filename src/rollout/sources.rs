@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use super::aims::{Aims, Source, Subject};
 use super::holds::Holds;
 use super::intent::Intent;
+use super::moves::Moves;
 use super::offer::Offer;
 use super::record::Record;
-use super::target::Target;
+use super::target::{Pin, Target, VERSION_FIELD, class_field, template_field};
 use crate::desired::drift::{node_spec, unordered};
 use crate::desired::{Manifest, classes, pools};
 use crate::launch::could_run;
@@ -18,16 +19,7 @@ use crate::model::pod::Constraints;
 use crate::model::pool::{PoolSpec, UNDERUTILIZED};
 use crate::model::{Claims, Object};
 
-pub(super) const VERSION_FIELD: &str = "spec.karpenter.version";
 const SETTINGS_FIELD: &str = "spec.karpenter";
-
-pub(super) fn template_field(pool: &str) -> String {
-    format!("{}.spec.template", pools::path(pool))
-}
-
-pub(super) fn class_field(class: &str) -> String {
-    format!("{}.spec", classes::path(class))
-}
 
 /// Listed pools or classes by name. An invalid one has no manifest.
 pub type Rendered<'a> = BTreeMap<&'a str, Option<&'a Manifest>>;
@@ -55,6 +47,8 @@ pub struct Survey<'a> {
     pub pools: Rendered<'a>,
     pub classes: Rendered<'a>,
     pub karpenter: Karpenter,
+    /// The classes whose pin follows the releases, each with the newer version that is offered.
+    pub pins: BTreeMap<&'a str, Option<&'a str>>,
 }
 
 /// A pool that pods could move to, and the fields that widen what it offers.
@@ -66,9 +60,11 @@ impl Survey<'_> {
         let Karpenter { version, ca_bundle, settings, .. } = &self.karpenter;
         let target = |(name, pool): (&&str, &Option<&Manifest>)| {
             let pool = pool.map_or(&Value::Null, Manifest::spec);
-            let class = pools::class_of(pool).and_then(|class| *self.classes.get(class)?);
-            let class = class.map_or(&Value::Null, Manifest::spec);
-            (name.to_string(), Target::new(pool, class, version, ca_bundle.as_deref(), settings))
+            let class_name = pools::class_of(pool).unwrap_or_default();
+            let class = self.classes.get(class_name).copied().flatten().map_or(&Value::Null, Manifest::spec);
+            let with = |class: &Value| Target::new(pool, class, version, ca_bundle.as_deref(), settings);
+            let pin = self.pins.get(class_name).and_then(|next| Pin::of(class, *next, |class| with(class).digest));
+            (name.to_string(), Target { pin, ..with(class) })
         };
         let names: BTreeSet<&str> =
             self.pools.keys().copied().chain(self.live_pools.iter().map(Object::name)).collect();
@@ -83,6 +79,10 @@ impl Survey<'_> {
             targets: self.pools.iter().map(target).collect(),
             sources: of_pools.chain(of_classes).chain(self.karpenter_sources()).collect(),
             exposed: BTreeMap::new(),
+            rejected: match self.pins.is_empty() {
+                true => BTreeSet::new(),
+                false => Moves::of(self.live_pools, self.intent).rejected().clone(),
+            },
             empty_pools: self.live_pools.iter().filter(is_empty).map(|pool| pool.name().into()).collect(),
         }
     }

@@ -219,6 +219,7 @@ impl Store {
                     readiness: readiness.map_or(&Readiness::default(), |readiness| &it.readiness.values[readiness]),
                     asks: &[],
                     book: &Book::default(),
+                    seen: None,
                     now: at(now),
                 });
                 let edits = POOLS.map(|name| {

@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use kfs::api::{RolloutStatus, marks};
+use kfs::model::observed::Observed;
 use kfs::model::{Claim, Claims, Object};
 use kfs::rollout::{Aims, Ask, Book, Clearance, Karpenter, Outlook, Readiness, Situation, Subject, decide};
 use serde_json::{Value, json};
@@ -23,7 +24,9 @@ pub struct Cluster {
     pub pods: Pods,
     pub asks: Vec<Ask>,
     pub book: Book,
-    now: Timestamp,
+    /// The version that the class is pinned to, and the one that is offered.
+    pub pin: Option<(String, Option<String>)>,
+    pub now: Timestamp,
 }
 
 pub fn pool(name: &str) -> Value {
@@ -66,6 +69,7 @@ impl Cluster {
             pods: Pods::new(),
             asks: Vec::new(),
             book: Book::default(),
+            pin: None,
             now: "2026-01-01T00:00:00Z".parse().unwrap(),
         };
         cluster.settle();
@@ -134,23 +138,28 @@ impl Cluster {
     }
 
     pub fn aims(&self) -> Aims {
-        Wanted::of(&self.spec).aims(
-            &self.pools,
-            &self.classes,
-            &self.all_claims(),
-            self.karpenter.clone(),
-            Some(&self.pods),
-        )
+        self.wanted().aims(&self.pools, &self.classes, &self.all_claims(), self.karpenter.clone(), Some(&self.pods))
     }
 
-    fn all_claims(&self) -> Claims {
+    fn wanted(&self) -> Wanted {
+        match &self.pin {
+            Some((version, offered)) => Wanted::pinned(&self.spec, version, offered.as_deref()),
+            None => Wanted::of(&self.spec),
+        }
+    }
+
+    pub fn all_claims(&self) -> Claims {
         self.claims.iter().cloned().collect()
     }
 
     pub fn decide(&self, aims: Option<&Aims>, readiness: &Readiness) -> Outlook {
+        self.decide_on(aims, readiness, None)
+    }
+
+    pub fn decide_on(&self, aims: Option<&Aims>, readiness: &Readiness, seen: Option<&Observed>) -> Outlook {
         let Self { pools, asks, book, now, .. } = self;
         let (intent, claims) = (&intent(&self.spec), &self.all_claims());
-        decide(Situation { intent, pools, claims, aims, readiness, asks, book, now: *now })
+        decide(Situation { intent, pools, claims, aims, readiness, asks, book, seen, now: *now })
     }
 
     /// What a plan, or the next pass, would decide first.
@@ -179,7 +188,7 @@ impl Cluster {
         }
     }
 
-    fn write(&mut self, outlook: &Outlook) {
+    pub fn write(&mut self, outlook: &Outlook) {
         outlook.pools.iter().for_each(|decision| self.write_pool(outlook, &decision.pool));
         self.book = outlook.book.clone();
     }
@@ -200,7 +209,7 @@ impl Cluster {
 
     pub fn pass(&mut self) {
         let (aims, outlook, clearance) = self.hold();
-        let (wanted, before) = (Wanted::of(&self.spec), (self.pools.clone(), self.classes.clone()));
+        let (wanted, before) = (self.wanted(), (self.pools.clone(), self.classes.clone()));
         let was_upgraded = self.karpenter.is_settled;
         if clearance.consent_to_all(&[Subject::Version, Subject::Settings]).is_ok() {
             let Karpenter { version, settings, .. } = self.karpenter.clone();
@@ -218,7 +227,7 @@ impl Cluster {
             if clearance.consent(&Subject::Pool(name.clone())).is_ok() {
                 let is_manual =
                     !self.listed().iter().any(|pool| pool["name"] == **name && pool["rollout"] == "Automatic");
-                let manifest = outlook.holds_of(name, is_manual).on(manifest.clone(), is_manual);
+                let manifest = outlook.held(manifest, is_manual);
                 self.store(applied(&manifest, self.pools.iter().find(|pool| pool.name() == name), name));
             }
         }

@@ -2,7 +2,7 @@
 
 use kfs::api::marks;
 use kfs::desired::Manifest;
-use kfs::model::{Object, digest_of};
+use kfs::model::Object;
 use serde_json::{Value, json};
 
 pub const STACK: &str = "default";
@@ -22,8 +22,11 @@ pub fn patched(live: &Object, patch: &Value, manager: &str) -> Object {
 /// kfs's server-side apply, which leaves the record alone. `uid` is for an object that is new.
 pub fn applied(manifest: &Manifest, live: Option<&Object>, uid: &str) -> Object {
     let mut after = manifest.document(STACK);
-    after["metadata"]["annotations"][marks::APPLIED] = digest_of(&after).into();
+    after["metadata"]["annotations"][marks::APPLIED] = manifest.digest(STACK).into();
     after["metadata"]["uid"] = live.map_or(uid, Object::uid).into();
+    if let Some(paused) = live.and_then(|live| live.annotation(marks::PAUSED)) {
+        after["metadata"]["annotations"][marks::PAUSED] = paused.into();
+    }
     if let Some((live, record)) = live.zip(live.and_then(|live| live.annotation(marks::ROLLOUT))) {
         after["metadata"]["annotations"][marks::ROLLOUT] = record.into();
         after["metadata"]["managedFields"] = live["metadata"]["managedFields"].clone();
@@ -37,11 +40,11 @@ pub fn with_record(pool: &Object, record: Option<&str>, manager: &str) -> Object
     patched(pool, &json!({"metadata": {"annotations": {marks::ROLLOUT: record}}}), manager)
 }
 
-/// Whether Karpenter would find a budget of zero for this reason.
+/// Whether Karpenter would find a budget of zero for this reason, at any time.
 pub fn stops(pool: &Object, reason: &str) -> bool {
     let covers = |budget: &Value| budget["reasons"].as_array().is_none_or(|reasons| reasons.contains(&reason.into()));
     let mut budgets = pool.spec()["disruption"]["budgets"].as_array().into_iter().flatten();
-    budgets.any(|budget| budget["nodes"] == "0" && covers(budget))
+    budgets.any(|budget| budget["nodes"] == "0" && budget["schedule"].is_null() && covers(budget))
 }
 
 fn stored(before: &Object, mut after: Value) -> Object {

@@ -18,6 +18,8 @@ pub struct Wanted {
     pub intent: Intent,
     pub pools: BTreeMap<String, Manifest>,
     pub classes: BTreeMap<String, Manifest>,
+    /// If the default class is pinned, the version that is offered.
+    pin: Option<Option<String>>,
 }
 
 pub fn intent(spec: &Value) -> Intent {
@@ -50,9 +52,16 @@ impl Wanted {
         let named = |manifest: Manifest| (manifest.key.name.clone(), manifest);
         Self {
             intent: intent(spec),
+            pin: None,
             pools: stack.pools().iter().map(|pool| named(pools::render(pool, &stack, NEWEST).unwrap())).collect(),
             classes: stack.classes().iter().map(|class| named(classes::render(class, &defaults).unwrap())).collect(),
         }
+    }
+
+    pub fn pinned(spec: &Value, version: &str, offered: Option<&str>) -> Self {
+        let mut rendered = spec.clone();
+        rendered["nodeClasses"][0]["ami"] = format!("al2023@{version}").into();
+        Self { intent: intent(spec), pin: Some(offered.map(Into::into)), ..Self::of(&rendered) }
     }
 
     pub fn aims(
@@ -64,8 +73,17 @@ impl Wanted {
         pods: Option<&Pods>,
     ) -> Aims {
         let (pools, classes) = (rendered(&self.pools), rendered(&self.classes));
-        let survey =
-            Survey { stack: STACK, intent: &self.intent, live_pools, live_classes, claims, pools, classes, karpenter };
+        let survey = Survey {
+            stack: STACK,
+            intent: &self.intent,
+            live_pools,
+            live_classes,
+            claims,
+            pools,
+            classes,
+            karpenter,
+            pins: self.pin.iter().map(|offered| ("default", offered.as_deref())).collect(),
+        };
         let mut aims = survey.aims();
         survey.expose(&mut aims, pods.filter(|_| survey.needs_pods(&survey.aims())));
         aims

@@ -23,14 +23,17 @@ pub fn manifests() -> [Manifest; 2] {
     };
     let is_recorded =
         |object: &str, reason: &str| format!(r#"{}.matches('"holds":[^]]*"{reason}"')"#, annotation(object, ROLLOUT));
-    let validation = |reason: &str, may_lift: String| {
-        let why =
-            format!("this would take off the budget of zero for {reason}, the hold that keeps these nodes. {WAY}");
+    let is_timed = |object: &str| {
+        let block = format!("{object}.spec.disruption");
+        format!(
+            "(has({block}) && has({block}.budgets) && \
+             {block}.budgets.exists(b, has(b.duration) && b.duration.matches('^0[0-9]{{6,7}}m$')))"
+        )
+    };
+    let refusal = |what: &str, passes: String| {
+        let why = format!("this would take off the {what}. {WAY}");
         json!({
-            "expression": format!(
-                "variables.allowed || !{} || {} || ({may_lift} && !{})",
-                stops("oldObject", reason), stops("object", reason), is_recorded("object", reason),
-            ),
+            "expression": format!("variables.allowed || {passes}"),
             "reason": "Forbidden",
             "messageExpression": format!(
                 "'{why}. To write it anyway, which a running operator undoes, first run: kubectl annotate nodepool ' + oldObject.metadata.name + ' {ALLOW_UNHOLD}=true'"
@@ -38,6 +41,17 @@ pub fn manifests() -> [Manifest; 2] {
             "message": format!("{why}. To write it anyway, first annotate the pool with {ALLOW_UNHOLD}=true"),
         })
     };
+    let validation = |reason: &str, may_lift: String| {
+        let (was, is) = (stops("oldObject", reason), stops("object", reason));
+        let passes = format!("!{was} || {is} || ({may_lift} && !{})", is_recorded("object", reason));
+        refusal(&format!("budget of zero for {reason}, the hold that keeps these nodes"), passes)
+    };
+    let stays_timed = format!(
+        "variables.byKfs || !{} || {} || {}",
+        is_timed("oldObject"),
+        is_timed("object"),
+        stops("object", DRIFTED)
+    );
     let allowed = ["oldObject", "object"].map(|object| format!("{} == 'true'", annotation(object, ALLOW_UNHOLD)));
     let allowed = json!({"name": "allowed", "expression": allowed.join(" || ")});
     let was_held = is_recorded("oldObject", UNDERUTILIZED);
@@ -48,6 +62,7 @@ pub fn manifests() -> [Manifest; 2] {
         "validations": [
             validation(DRIFTED, "variables.byKfs".into()),
             validation(UNDERUTILIZED, format!("(variables.manager == '{HOLDS_MANAGER}' || (variables.byKfs && !{was_held}))")),
+            refusal("scheduled budget of zero that holds the pool again if its rollout is left alone", stays_timed),
         ],
     });
     manifests_of("kfs-guard-holds", policy, "Deny")

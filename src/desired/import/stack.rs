@@ -44,6 +44,7 @@ impl Import {
     pub fn add_class(&mut self, class: &Value) {
         let Metadata { name, labels, annotations, .. } = Metadata::of(class);
         self.spec.node_classes.get_or_insert_default().push(NodeClass {
+            ami_policy: Default::default(),
             name,
             ami: None,
             labels: own_marks(&labels),

@@ -45,7 +45,7 @@ async fn converge(
     let (name, path) = (&pool.name, &pools::path(&pool.name));
     let is_manual = pool.rollout == RolloutMode::Manual;
     let holds = outlook.holds_of(name, is_manual);
-    let step = apply::diff(&holds.on(manifest.clone(), is_manual), live.as_deref(), checked.out.owner())?;
+    let step = apply::diff(&outlook.held(manifest, is_manual), live.as_deref(), checked.out.owner())?;
     // Renewing kfs's own marks changes nothing that Karpenter has to see.
     let is_applied = step.as_ref().is_none_or(|step| step.change.fields.is_empty());
     let verdict = live.as_deref().map_or(Err(waiting(name)), |live| verdict(path, live));

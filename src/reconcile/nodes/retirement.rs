@@ -12,26 +12,29 @@ use crate::model::kinds::{NODE_CLASS, NODE_POOL};
 use crate::model::pool::PoolSpec;
 use crate::model::{Claims, Impact, Object, Result, Verb};
 use crate::reconcile::executor::Writer;
-use crate::rollout::{Consent, Intent, Outlook, retirement};
+use crate::rollout::{Consent, Decision, Intent, Outlook, retirement};
+
+#[derive(Clone, Copy)]
+pub struct Leaving<'a> {
+    pub out: Writer<'a>,
+    pub spec: &'a StackSpec,
+    pub fleet: &'a Fleet,
+    pub claims: &'a Claims,
+}
 
 /// Returns why each static pool that is blocked is so.
-pub async fn run(
-    out: Writer<'_>,
-    spec: &StackSpec,
-    fleet: &Fleet,
-    claims: &Claims,
-    outlook: &Outlook,
-) -> BTreeMap<String, String> {
+pub async fn run(leaving: Leaving<'_>, outlook: &Outlook) -> BTreeMap<String, String> {
+    let Leaving { out, spec, fleet, claims } = leaving;
     let mut blocked = BTreeMap::new();
     for pool in fleet.pools.iter().filter(|pool| spec.pool_mode(pool.name()).is_none() && !pool.is_deleting()) {
-        let is_running = outlook.of(pool.name()).is_some_and(|decision| decision.record.running.is_some());
+        let running = outlook.of(pool.name()).filter(|decision| decision.record.running.is_some());
         if !pool.is_labelled() {
             let unfinalize = pool.has_finalizer().then(|| apply::finalizing(NODE_POOL.named(pool.name()), pool, false));
             out.check(out.write(unfinalize).await);
         } else if claims.of(pool.name()).is_empty() {
             out.check(remove_empty(out, pool).await);
-        } else if is_running {
-            let why = out.check(next_step(out, spec, pool, fleet, claims).await).flatten();
+        } else if let Some(decision) = running {
+            let why = out.check(next_step(leaving, pool, decision).await).flatten();
             blocked.extend(why.map(|why| (pool.name().to_owned(), why)));
         }
     }
@@ -61,13 +64,8 @@ async fn remove_empty(out: Writer<'_>, pool: &Object) -> Result<()> {
 }
 
 /// Returns what blocks it. Karpenter itself drains a pool that is not static.
-async fn next_step(
-    out: Writer<'_>,
-    spec: &StackSpec,
-    pool: &Object,
-    fleet: &Fleet,
-    claims: &Claims,
-) -> Result<Option<String>> {
+async fn next_step(leaving: Leaving<'_>, pool: &Object, decision: &Decision) -> Result<Option<String>> {
+    let out = leaving.out;
     let key = NODE_POOL.named(pool.name());
     let step = match PoolSpec::of(pool.spec()).replicas {
         _ if pool.may_take_nodes() => apply::removal(key, pool.uid()),
@@ -75,10 +73,11 @@ async fn next_step(
         Some(replicas) => {
             let left = claims::of_pool(out.kube(), pool.name()).await?;
             let is_at_rest = left.iter().all(|claim| claim.deletion_timestamp.is_none());
-            if !is_at_rest || !(1..=replicas).contains(&left.len().try_into().unwrap_or(u64::MAX)) {
+            let is_in_step = decision.shrinks_to.is_some_and(|fewest| left.len() > fewest);
+            if !is_at_rest || !is_in_step || !(1..=replicas).contains(&left.len().try_into().unwrap_or(u64::MAX)) {
                 return Ok(None);
             }
-            if let Some(why) = why_not_shrink(out, spec, pool, fleet, claims).await? {
+            if let Some(why) = why_not_shrink(leaving, pool).await? {
                 return Ok(Some(why));
             }
             apply::patching(key, pool, json!({"spec": {"replicas": left.len() - 1}}))
@@ -90,13 +89,7 @@ async fn next_step(
     Ok(None)
 }
 
-async fn why_not_shrink(
-    out: Writer<'_>,
-    spec: &StackSpec,
-    pool: &Object,
-    fleet: &Fleet,
-    claims: &Claims,
-) -> Result<Option<String>> {
+async fn why_not_shrink(Leaving { out, spec, fleet, claims }: Leaving<'_>, pool: &Object) -> Result<Option<String>> {
     let stays = |other: &&Object| spec.pool_mode(other.name()).is_some() || !other.is_labelled();
     let others = Vec::from_iter(fleet.pools.iter().filter(stays).filter(|other| other.condition("Ready").is_true()));
     let (pods, unscheduled) = futures::try_join!(

@@ -36,7 +36,7 @@ impl Nodes<'_> {
     /// Takes retirements a step further, and reports on every pool.
     pub async fn follow_up(self, fleet: &Fleet, outlook: &Outlook) {
         let Self { out, goal, claims, .. } = self;
-        let blocked = retirement::run(out, &goal.spec, fleet, claims, outlook).await;
+        let blocked = retirement::run(retirement::Leaving { out, spec: &goal.spec, fleet, claims }, outlook).await;
         rollouts::report(out, goal, fleet, claims, outlook, blocked).await;
     }
 }

@@ -9,7 +9,8 @@ use jiff::Timestamp;
 
 use crate::cluster::{apply, stacks};
 use crate::model::kinds::NODE_POOL;
-use crate::model::{Claims, Object, Problem, Reason, Result, digest_of};
+use crate::model::observed::Observed;
+use crate::model::{Change, Claims, Object, Problem, Reason, Result, digest_of};
 use crate::reconcile::executor::Writer;
 use crate::rollout::{self, Aims, Ask, Book, Decision, Edit, Intent, Outlook, Readiness, Situation};
 use crate::sync::lock;
@@ -20,10 +21,14 @@ const AT_ONCE: usize = 8;
 /// Before a write that admission has refused or undone is tried again.
 const REFUSAL_PAUSE: Duration = Duration::from_secs(15);
 
-/// What passes and the holds' own loop share.
+/// Changes that wait for a pass to publish them. The log has them all.
+const MOST_KEPT: usize = 1000;
+
+/// What the three loops share.
 #[derive(Default)]
 pub struct Memory {
     readiness: Mutex<Readiness>,
+    done: Mutex<Vec<Change>>,
     /// By pool: a digest of the patch, when it was refused, and how.
     refusals: Mutex<HashMap<String, (String, Instant, Problem)>>,
 }
@@ -35,6 +40,16 @@ impl Memory {
 
     pub fn publish(&self, readiness: Readiness) {
         *lock(&self.readiness) = readiness;
+    }
+
+    pub fn keep_done(&self, changes: Vec<Change>) {
+        let mut done = lock(&self.done);
+        done.extend(changes);
+        done.truncate(MOST_KEPT);
+    }
+
+    pub fn take_done(&self) -> Vec<Change> {
+        std::mem::take(&mut lock(&self.done))
     }
 }
 
@@ -51,9 +66,24 @@ pub struct Holder<'a> {
     pub out: Writer<'a>,
     pub memory: &'a Memory,
     pub claims: &'a Claims,
+    pub seen: Option<&'a Observed>,
 }
 
 impl Holder<'_> {
+    pub fn decide(self, pools: &[Object], intent: &Intent, aimed: Option<Aimed>, readiness: &Readiness) -> Outlook {
+        rollout::decide(Situation {
+            intent,
+            pools,
+            claims: self.claims,
+            aims: aimed.map(|aimed| aimed.aims),
+            readiness,
+            asks: aimed.map_or(&[], |aimed| aimed.asks),
+            book: aimed.map_or(&Book::default(), |aimed| aimed.book),
+            seen: self.seen,
+            now: Timestamp::now(),
+        })
+    }
+
     /// The pools must have been read before the stack. Both are kept up to date.
     pub async fn run(
         self,
@@ -62,18 +92,9 @@ impl Holder<'_> {
         aimed: Option<Aimed<'_>>,
         readiness: &Readiness,
     ) -> Result<Outlook> {
-        let (no_book, mut tries) = (Book::default(), 1);
+        let mut tries = 1;
         loop {
-            let outlook = rollout::decide(Situation {
-                intent,
-                pools,
-                claims: self.claims,
-                aims: aimed.map(|aimed| aimed.aims),
-                readiness,
-                asks: aimed.map_or(&[], |aimed| aimed.asks),
-                book: aimed.map_or(&no_book, |aimed| aimed.book),
-                now: Timestamp::now(),
-            });
+            let outlook = self.decide(pools, intent, aimed, readiness);
             let (outdated, failed): (Vec<_>, Vec<_>) = self
                 .write_all(pools, stack, &outlook)
                 .await

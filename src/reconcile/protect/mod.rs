@@ -3,6 +3,8 @@
 mod holds;
 mod protector;
 pub mod rescue;
+pub mod steps;
+pub mod strategies;
 mod survey;
 
 pub use holds::{Holder, Memory};

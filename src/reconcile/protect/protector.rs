@@ -35,7 +35,7 @@ pub struct Protected<'a> {
 
 impl<'a> Protector<'a> {
     pub fn holder(self) -> Holder<'a> {
-        Holder { out: self.out, memory: self.memory, claims: self.claims }
+        Holder { out: self.out, memory: self.memory, claims: self.claims, seen: None }
     }
 
     pub async fn rescue_and_guard(self, fleet: &mut Fleet) {
@@ -77,6 +77,7 @@ impl<'a> Protector<'a> {
         self.memory.publish(if stack.0.spec()["suspend"] == true { Readiness::default() } else { readiness.clone() });
         let aimed = Aimed { aims, asks, book: &self.book() };
         let outlook = self.holder().run(&mut fleet.pools, stack, Some(aimed), &readiness).await?;
+        outlook.pools.iter().filter_map(|pool| pool.failure.clone()).for_each(|failure| self.out.note(failure));
         self.note(&outlook).await.map(|()| outlook)
     }
 

@@ -1,9 +1,11 @@
 //! Lets the stack go, by its deletion policy.
 
+use std::collections::BTreeSet;
+
 use super::{dismantle, drain};
 use crate::api::DeletionPolicy;
-use crate::cluster::apply;
 use crate::cluster::fleet::Fleet;
+use crate::cluster::{apply, nodes};
 use crate::desired::guard;
 use crate::model::kinds::{CRD, NODE_POOL, STACK};
 use crate::model::{Object, Problem, Reason, Result};
@@ -47,6 +49,10 @@ async fn retain(protector: Protector<'_>, stack: &Object, fleet: &mut Fleet) -> 
             Reason::Releasing,
             "the pools are being made safe before the stack lets go of them",
         ));
+    }
+    // The loop of the steps takes them away, now that the holds are back.
+    if !nodes::fenced(out.kube(), &BTreeSet::new()).await?.is_empty() {
+        return Err(Problem::waiting(Reason::Releasing, "the fences of a rollout are being taken off its nodes"));
     }
     let finalized = fleet.pools.iter().filter(|pool| pool.has_finalizer());
     out.write(finalized.map(|pool| apply::finalizing(NODE_POOL.named(pool.name()), pool, false))).await.map(drop)

@@ -1,0 +1,85 @@
+//! One round of the staged rollouts: observe, decide, write the pools, and then the fences. Nothing else writes a
+//! fence, so that none is taken away on a decision that has not seen it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use jiff::Timestamp;
+
+use crate::aws::{Aws, alarms};
+use crate::cluster::{Kube, nodes, workloads};
+use crate::model::observed::{Alarm, Node, Observed};
+use crate::model::{Impact, Object, Problem, Reason, Result};
+use crate::reconcile::executor::Writer;
+use crate::rollout::fences::{self, Fencing};
+use crate::rollout::{Outlook, SETTLE};
+
+const AT_ONCE: usize = 8;
+/// All pools share the loop, so CloudWatch must not keep it waiting.
+const ALARMS_DEADLINE: Duration = Duration::from_secs(5);
+
+/// Reads what the rollouts of an outlook are to be judged by, and every Node that has a fence.
+pub async fn observe(kube: &Kube, aws: &Aws, outlook: &Outlook) -> Result<Observed> {
+    let watched = || outlook.pools.iter().filter_map(|decision| Some((decision, decision.watches.as_ref()?)));
+    let pools: BTreeSet<&str> = watched().map(|(decision, _)| decision.pool.as_str()).collect();
+    let mut seen = Observed { nodes: nodes::fenced(kube, &pools).await?, ..Observed::default() };
+    seen.pools = pools.iter().copied().map(Into::into).collect();
+    if !pools.is_empty() {
+        let of_cluster = async {
+            futures::try_join!(nodes::of_pools(kube, &pools), workloads::pods(kube), workloads::replicas(kube))
+        };
+        let names: BTreeSet<String> = watched().flat_map(|(_, alarms)| alarms.clone()).collect();
+        let (of_cluster, states) =
+            futures::join!(of_cluster, tokio::time::timeout(ALARMS_DEADLINE, alarms::states(aws, &names)));
+        let states = states.map_err(|_| "CloudWatch has not answered".to_owned()).and_then(|states| {
+            // An error's own words differ from call to call, and each new text would be a write.
+            states.map_err(|error| match error.is_denied() {
+                true => format!("{} is not allowed; run `kfs bootstrap` again", error.action),
+                false => format!("{} has failed with {}", error.action, error.code),
+            })
+        });
+        seen.alarms =
+            states.unwrap_or_else(|why| names.into_iter().map(|name| (name, Alarm::Unreadable(why.clone()))).collect());
+        let nodes;
+        (nodes, seen.pods, seen.replicas) = of_cluster?;
+        seen.nodes.extend(nodes);
+    }
+    Ok(seen)
+}
+
+/// Remembers since when each Node's fence has been of no use.
+#[derive(Default)]
+pub struct Fencer(HashMap<String, Instant>);
+
+impl Fencer {
+    /// Returns whether anything has been written or is left to write, so that another round should follow soon.
+    pub async fn run(
+        &mut self,
+        out: Writer<'_>,
+        outlook: &Outlook,
+        pools: &[Object],
+        nodes: &HashMap<String, Node>,
+    ) -> bool {
+        let changes = fences::changes(outlook, pools, nodes, Timestamp::now());
+        let since =
+            |change: &Fencing| (change.node.clone(), self.0.get(&change.node).copied().unwrap_or_else(Instant::now));
+        self.0 = changes.iter().filter(|change| change.rests_on_hold).map(since).collect();
+        let is_due =
+            |change: &&Fencing| self.0.get(&change.node).is_none_or(|at| at.elapsed() >= SETTLE.unsigned_abs());
+        let write = async |Fencing { node, patch, consent, .. }: &Fencing| {
+            let step = nodes::patching(node, nodes.get(node)?, patch.clone());
+            let step = step.costing(if consent.is_some() { Impact::ReplacesNodes } else { Impact::None });
+            out.write_quietly(consent.as_ref(), step).await.err()
+        };
+        let failures = futures::stream::iter(changes.iter().filter(is_due)).map(write).buffer_unordered(AT_ONCE);
+        let failures: Vec<Option<Problem>> = failures.collect().await;
+        failures
+            .into_iter()
+            .flatten()
+            .filter(|problem| problem.reason != Reason::Outdated)
+            .take(1)
+            .for_each(|it| out.note(it));
+        !changes.is_empty()
+    }
+}
