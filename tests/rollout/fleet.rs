@@ -6,7 +6,8 @@ use kfs::api::{RolloutOutcome, RolloutState, RolloutStatus, marks};
 use kfs::model::observed::{Alarm, DO_NOT_DISRUPT, Node, Observed, Pod};
 use kfs::model::pool::PoolSpec;
 use kfs::model::{Claim, digest_of};
-use kfs::rollout::{Moves, Outlook, Readiness, fences, pause};
+use kfs::rollout::fences::{self, Fencing};
+use kfs::rollout::{Moves, Outlook, Readiness, pause};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, merged, node_label, pool};
@@ -142,32 +143,43 @@ impl Fleet {
         self.nodes.remove(claim);
     }
 
-    /// Marks drift, and replaces every drifted node that neither a budget nor a fence keeps.
+    /// Marks drift, and replaces every node that it may.
     pub fn karpenter(&mut self) {
+        self.mark_drift();
+        self.replaceable().iter().for_each(|claim| self.replace(claim));
+    }
+
+    pub fn mark_drift(&mut self) {
         for place in 0..self.claims.len() {
             let Claim { name, pool, .. } = &self.claims[place];
             let drift = (self.launched[name].0 != self.shape(pool)).then(|| "Drifted".into());
             self.claims[place].drift = drift;
         }
-        for Claim { name, pool, .. } in self.claims.clone().into_iter().filter(|claim| claim.drift.is_some()) {
-            let spec = PoolSpec::of(self.live(&pool).spec());
-            let is_kept = self.nodes.get(&name).is_none_or(|node| node.is_kept);
-            if is_kept || spec.disruption.stopped_until("Drifted", self.now).is_some() {
-                continue;
-            }
-            if !self.empty.contains(&name) && self.claims.iter().all(|claim| claim.initialized) {
-                let is_retiring = spec.template.metadata.annotations.contains_key(marks::RETIRING);
-                let to = if is_retiring { self.listed()[0]["name"].as_str().unwrap().into() } else { pool.clone() };
-                self.launch(&to);
-            }
-            if self.claims.iter().all(|claim| claim.initialized) {
-                self.lose(&name);
-                *self.replaced.entry(pool).or_default() += 1;
-            }
+    }
+
+    /// The drifted claims that neither a budget nor a fence keeps.
+    pub fn replaceable(&self) -> Vec<Claim> {
+        let may_go = |claim: &&Claim| {
+            let is_held = || PoolSpec::of(self.live(&claim.pool).spec()).disruption.stopped_until("Drifted", self.now);
+            claim.drift.is_some() && self.nodes.get(&claim.name).is_some_and(|node| !node.is_kept) && is_held().is_none()
+        };
+        self.claims.iter().filter(may_go).cloned().collect()
+    }
+
+    /// The old node stays while a replacement has not initialised.
+    pub fn replace(&mut self, Claim { name, pool, .. }: &Claim) {
+        if !self.empty.contains(name) && self.claims.iter().all(|claim| claim.initialized) {
+            let is_retiring = PoolSpec::of(self.live(pool).spec()).template.metadata.annotations.contains_key(marks::RETIRING);
+            let to = if is_retiring { self.listed()[0]["name"].as_str().unwrap().into() } else { pool.clone() };
+            self.launch(&to);
+        }
+        if self.claims.iter().all(|claim| claim.initialized) {
+            self.lose(name);
+            *self.replaced.entry(pool.clone()).or_default() += 1;
         }
     }
 
-    fn observe(&self) -> Observed {
+    pub fn observe(&self) -> Observed {
         let mut seen = Observed { nodes: self.nodes.clone(), alarms: self.alarms.clone(), ..Observed::default() };
         seen.pools = self.pools.iter().map(|pool| pool.name().into()).collect();
         for claim in self.claims.iter().filter(|claim| claim.initialized) {
@@ -195,16 +207,18 @@ impl Fleet {
         let readiness = Readiness::of(&self.aims(), &self.pools);
         let outlook = self.decide_on(None, &readiness, Some(&self.observe()));
         self.write(&outlook);
-        for change in fences::changes(&outlook, &self.pools, &self.nodes, self.now) {
-            let (node, metadata) = (self.nodes.get_mut(&change.node).unwrap(), &change.patch["metadata"]);
-            node.fence = metadata["labels"][marks::FENCE].as_str().map(Into::into);
-            node.is_kept = metadata["annotations"].get(DO_NOT_DISRUPT).map_or(node.is_kept, |value| value == "true");
-            self.node_writes += 1;
-        }
+        fences::changes(&outlook, &self.pools, &self.nodes, self.now).iter().for_each(|change| self.write_node(change));
         outlook
     }
 
-    fn move_pin(&mut self) {
+    pub fn write_node(&mut self, change: &Fencing) {
+        let (node, metadata) = (self.nodes.get_mut(&change.node).unwrap(), &change.patch["metadata"]);
+        node.fence = metadata["labels"][marks::FENCE].as_str().map(Into::into);
+        node.is_kept = metadata["annotations"].get(DO_NOT_DISRUPT).map_or(node.is_kept, |value| value == "true");
+        self.node_writes += 1;
+    }
+
+    pub fn move_pin(&mut self) {
         let moves = Moves::of(&self.pools, &intent(&self.spec));
         if let Some((pin, offered)) = &mut self.cluster.pin {
             *pin = moves.of_class("default", pin).map_or(pin.clone(), |wanted| wanted.to);

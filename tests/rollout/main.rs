@@ -7,6 +7,7 @@ mod cluster;
 mod consolidation;
 mod failures;
 mod fleet;
+mod interleavings;
 mod records;
 mod releases;
 mod retirement;
