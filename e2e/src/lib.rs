@@ -2,6 +2,7 @@
 //!
 //! Nothing here uses the product's code, so that it cannot share the product's mistakes.
 
+mod ailments;
 pub mod audit;
 pub mod aws;
 mod cache;
@@ -24,9 +25,11 @@ mod port;
 mod process;
 pub mod real_karpenter;
 pub mod registry;
+mod releases;
 mod resources;
 mod sandbox;
 pub mod tools;
 
+pub use ailments::NodesWith;
 pub use folder::Folder;
 pub use sandbox::{Options, Sandbox};

@@ -1,4 +1,4 @@
-//! moto, which serves IAM, SQS, EventBridge, EC2 and STS behind the front.
+//! moto, which serves IAM, SQS, EventBridge, CloudWatch, SSM, EC2 and STS behind the front.
 
 use std::process::Command;
 

@@ -10,6 +10,7 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 use tokio::task::JoinSet;
 
+use crate::ailments::Ailments;
 use crate::audit::AuditLog;
 use crate::aws::{self, Aws};
 use crate::cache::Cache;
@@ -64,17 +65,18 @@ impl Sandbox {
 
         let mut tasks = JoinSet::new();
         let cache = Cache::start(stand_in, &mut tasks);
-        let karpenter = Karpenter::start(access.config(STAND_IN).await?, aws.clone())?;
+        let ailments = Ailments::default();
+        let karpenter = Karpenter::start(access.config(STAND_IN).await?, aws.clone(), ailments.clone())?;
         if let Some(binary) = real_karpenter::binary() {
             karpenter.set_paused(true);
-            real_karpenter::start(binary, &cache, &aws, access, &folder, &mut tasks)?;
+            real_karpenter::start(binary, &cache, &aws, &ailments, access, &folder, &mut tasks)?;
         }
         Ok(Self {
             client: access.client(ADMIN).await?,
             karpenter,
             registry: Registry::start().await?,
             fargate: Fargate::start(cache.clone(), aws.clone(), access, &mut tasks).await?,
-            kubelet: Kubelet::start(cache, &mut tasks),
+            kubelet: Kubelet::start(cache, aws.clone(), ailments, &mut tasks),
             audit: AuditLog(folder.audit_log()),
             aws,
             tasks: tasks.into(),

@@ -20,7 +20,7 @@ use super::request::Request;
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Call {
     pub time: jiff::Timestamp,
-    /// As in IAM actions: `eks`, `iam`, `sqs`, `events`, `ec2`, `sts`, `ecr`, `ssm`, `pricing`.
+    /// As in IAM actions: `eks`, `iam`, `sqs`, `events`, `ec2`, `sts`, `ecr`, `ssm`, `cloudwatch`, `pricing`.
     pub service: String,
     pub action: String,
     pub write: bool,

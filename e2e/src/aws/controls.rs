@@ -108,6 +108,15 @@ impl Aws {
         self.state().injector.clear_denials();
     }
 
+    /// A service such as `ssm` or `cloudwatch` fails every call but those of the tests and stand-ins.
+    pub fn take_down(&self, service: &str) {
+        self.state().injector.down.insert(service.into());
+    }
+
+    pub fn bring_up(&self, service: &str) {
+        self.state().injector.down.remove(service);
+    }
+
     /// `Faults::default()` turns them off.
     pub fn set_faults(&self, faults: Faults) {
         self.state().injector.set_faults(faults);

@@ -1,6 +1,6 @@
 //! Denials and seeded faults. They touch only the product's calls.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -82,6 +82,8 @@ impl Faults {
 #[derive(Default)]
 pub struct Injector {
     pub faults: Faults,
+    /// The services that answer every call with a server error.
+    pub down: BTreeSet<String>,
     dice: fastrand::Rng,
     /// Patterns for a principal and an action.
     denials: Vec<(WildMatch, WildMatch)>,
@@ -109,7 +111,7 @@ impl Injector {
             return Ok(());
         }
         let (status, code) = match request.service.as_str() {
-            "iam" | "sts" | "sqs" => (403, "AccessDenied"),
+            "iam" | "sts" | "sqs" | "cloudwatch" => (403, "AccessDenied"),
             "ec2" => (403, "UnauthorizedOperation"),
             "eks" => (403, "AccessDeniedException"),
             _ => (400, "AccessDeniedException"),
@@ -123,6 +125,9 @@ impl Injector {
     pub fn roll(&mut self, request: &Request) -> Option<Fault> {
         if !is_product(&request.principal) {
             return None;
+        }
+        if self.down.contains(&request.service) {
+            return Some(Fault::ServerError);
         }
         let (action, once) = (request.iam_action(), &mut self.faults.once);
         if let Some(place) = once.iter().position(|(_, due)| *due == action) {
@@ -160,7 +165,7 @@ impl Injector {
 
 pub fn throttled(service: &str) -> Error {
     let (status, code) = match service {
-        "iam" | "sts" => (400, "Throttling"),
+        "iam" | "sts" | "cloudwatch" => (400, "Throttling"),
         "ec2" => (503, "RequestLimitExceeded"),
         "sqs" => (400, "RequestThrottled"),
         "eks" => (429, "ThrottlingException"),
@@ -174,6 +179,7 @@ pub fn server_error(service: &str) -> Error {
         "iam" => "ServiceFailure",
         "eks" | "ecr" => "ServerException",
         "events" => "InternalException",
+        "ssm" => "InternalServerError",
         _ => "InternalError",
     };
     Error::new(500, code, "An internal error has occurred")

@@ -14,7 +14,7 @@ use tokio::net::TcpListener;
 use super::paging::Page;
 use super::reply::{Error, Reply, Result};
 use super::request::Request;
-use super::{Aws, Call, Fault, compute, ecr, eks, events, faults, iam, sqs, sts};
+use super::{Aws, Call, Fault, cloudwatch, compute, ecr, eks, events, faults, iam, sqs, ssm, sts};
 
 pub async fn serve(listener: TcpListener, aws: Aws) {
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
@@ -39,6 +39,7 @@ async fn respond(aws: Aws, request: Request) -> Response {
     let fault = aws.state().injector.roll(&request);
     let reply = answer(&aws, &request, fault).await;
     let reply = reply.unwrap_or_else(|error| error.into_reply(&request.service));
+    let is_cbor = request.is_cbor;
     aws.0.log.record(Call::new(request, &reply, fault)).await;
     match fault {
         Some(Fault::LostAnswer) => {
@@ -51,7 +52,7 @@ async fn respond(aws: Aws, request: Request) -> Response {
         }
         _ => {}
     }
-    reply.into_response()
+    if is_cbor { reply.into_cbor_response() } else { reply.into_response() }
 }
 
 async fn answer(aws: &Aws, request: &Request, fault: Option<Fault>) -> Result<Reply> {
@@ -91,7 +92,9 @@ async fn dispatch(aws: &Aws, request: Request) -> Result<Reply> {
         ("sts", _) => sts::handle(aws, &request).await,
         ("sqs", _) => sqs::handle(aws, request).await,
         ("events", _) => events::handle(aws, request).await,
-        ("ec2" | "ssm" | "pricing", _) => compute::handle(aws, &request).await,
+        ("ssm", _) => ssm::handle(aws, &request).await,
+        ("cloudwatch", _) => cloudwatch::handle(aws, &request).await,
+        ("ec2" | "pricing", _) => compute::handle(aws, &request).await,
         ("ecr", "GetAuthorizationToken") => Ok(ecr::authorization_token(aws)),
         _ => aws.moto().forward(&request).await,
     }

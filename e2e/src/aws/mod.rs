@@ -5,6 +5,8 @@
 //! `AssumeRoleWithWebIdentity` takes a service account token with the audience [`STS_AUDIENCE`].
 
 mod calls;
+mod cbor;
+mod cloudwatch;
 mod cluster;
 mod compute;
 mod controls;
@@ -32,6 +34,7 @@ mod reply;
 mod request;
 mod snapshot;
 mod sqs;
+mod ssm;
 mod state;
 mod sts;
 mod xml;

@@ -37,7 +37,7 @@ impl Moto {
         Ok(self.call(service, action, &params).await?.to_xml())
     }
 
-    /// Calls SQS or EventBridge.
+    /// Calls SQS, EventBridge or CloudWatch.
     pub async fn json(&self, service: &str, action: &str, params: Value) -> Result<Value> {
         Ok(self.call(service, action, &params).await?.to_json())
     }
@@ -49,8 +49,9 @@ impl Moto {
 
     async fn send(&self, service: &str, region: &str, action: &str, params: &Value) -> Result<Reply> {
         // moto picks its backend by the signature's scope, and checks nothing else of it.
+        let signing_name = if service == "cloudwatch" { "monitoring" } else { service };
         let scope = format!(
-            "AWS4-HMAC-SHA256 Credential=front/20250101/{region}/{service}/aws4_request, SignedHeaders=host, Signature=0"
+            "AWS4-HMAC-SHA256 Credential=front/20250101/{region}/{signing_name}/aws4_request, SignedHeaders=host, Signature=0"
         );
         let post = || self.http.post(&self.url).header("authorization", &scope);
         let form = |version| {
@@ -74,6 +75,7 @@ impl Moto {
             "sqs" => json("AmazonSQS", "1.0").header("x-amzn-query-mode", "true"),
             "events" => json("AWSEvents", "1.1"),
             "ecr" => json("AmazonEC2ContainerRegistry_V20150921", "1.1"),
+            "cloudwatch" => json("GraniteServiceVersion20100801", "1.0").header("x-amzn-query-mode", "true"),
             "ssm" => json("AmazonSSM", "1.1"),
             _ => return Err(Error::unsupported(&format!("{service}:{action}"))),
         };

@@ -7,6 +7,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
+use super::cbor;
 use super::random::uuid;
 use super::xml::Element;
 
@@ -58,6 +59,13 @@ impl Reply {
 
     pub fn to_xml(&self) -> Element {
         Element::parse(&self.body).unwrap_or_default()
+    }
+
+    /// A JSON answer, for a caller who asked in CBOR.
+    pub fn into_cbor_response(self) -> Response {
+        let body = cbor::encode(&self.to_json());
+        let reply = self.with_header("content-type", "application/cbor").with_header("smithy-protocol", "rpc-v2-cbor");
+        reply.into_response().map(|_| Body::from(body))
     }
 
     /// The error that this reply carries, if it is one.

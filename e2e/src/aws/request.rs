@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use axum::http::request::Parts;
 use serde_json::{Map, Value};
 
-use super::eks_routes;
+use super::{cbor, eks_routes};
 
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// The service's signing name, which is also its prefix in IAM actions.
+    /// The service's prefix in IAM actions.
     pub service: String,
     pub action: String,
     pub region: String,
@@ -17,6 +17,7 @@ pub struct Request {
     pub path: String,
     /// An object: the form's fields or the JSON body, and for EKS also what the path and the query carry.
     pub params: Value,
+    pub is_cbor: bool,
 }
 
 impl Request {
@@ -26,11 +27,18 @@ impl Request {
         let credential = header("authorization").and_then(|value| value.split_once("Credential="));
         let scope: Vec<&str> = credential.map_or_else(Vec::new, |(_, rest)| rest.split('/').collect());
         let (principal, region, service) = match scope[..] {
+            [key, _date, region, "monitoring", ..] => (key, region, "cloudwatch"),
             [key, _date, region, service, ..] => (key, region, service),
             _ => ("anonymous", default_region, "sts"),
         };
-        let mut params: Map<String, Value> =
-            if speaks_xml(service) { fields(body).collect() } else { serde_json::from_slice(body).unwrap_or_default() };
+        let is_cbor = header("smithy-protocol") == Some("rpc-v2-cbor");
+        let mut params: Map<String, Value> = if is_cbor {
+            cbor::decode(&mut &*body).and_then(|params| params.as_object().cloned()).unwrap_or_default()
+        } else if speaks_xml(service) {
+            fields(body).collect()
+        } else {
+            serde_json::from_slice(body).unwrap_or_default()
+        };
         for (name, value) in fields(head.uri.query().unwrap_or_default().as_bytes()) {
             match params.entry(&name) {
                 repeated if name == "tagKeys" => {
@@ -42,6 +50,8 @@ impl Request {
         }
         let action = if service == "eks" {
             eks_routes::route(head.method.as_str(), head.uri.path(), &mut params)
+        } else if is_cbor {
+            head.uri.path().rsplit('/').next().unwrap_or_default().into()
         } else if speaks_xml(service) {
             params.remove("Version");
             let action = params.remove("Action").unwrap_or_default();
@@ -57,6 +67,7 @@ impl Request {
             principal: principal.into(),
             path: head.uri.path().into(),
             params: params.into(),
+            is_cbor,
         }
     }
 

@@ -8,16 +8,18 @@ use super::cluster::Cluster;
 use super::faults::Injector;
 use super::options::Delays;
 use super::xml::Element;
+use crate::releases::Releases;
 
 #[derive(Default)]
 pub struct State {
     pub delays: Delays,
     pub other_clusters: Vec<Arc<Cluster>>,
     pub injector: Injector,
-    /// The SSM parameter behind each image.
-    pub images: BTreeMap<String, String>,
-    /// How many images have followed the first behind each parameter.
-    pub image_release: u32,
+    pub releases: Releases,
+    /// The image that each of Karpenter's instances was launched with, by the instance's id.
+    pub instance_images: BTreeMap<String, String>,
+    /// The rule of each composite alarm, by its name.
+    pub alarm_rules: BTreeMap<String, String>,
     pub launched: Vec<Launched>,
     /// The descriptions of the running instances that moto does not have, by id.
     pub light_instances: BTreeMap<String, Element>,

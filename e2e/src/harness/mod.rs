@@ -3,20 +3,25 @@
 //! that the operator's role allows every AWS call that the operator made.
 
 mod account;
+mod alarms;
+mod budgets;
 mod command;
 mod ending;
 mod helm_karpenter;
 mod install;
+mod mishaps;
 mod must;
 mod nodes;
 mod objects;
 mod operator;
 mod operator_role;
+mod releases;
 mod scenario;
 mod stack;
 mod wait;
 mod writes;
 
+pub use budgets::{is_held_for, zero_budgets_in_force};
 pub use command::{Output, Run};
 pub use helm_karpenter::{HelmKarpenter, Host, Installed};
 pub use install::{Install, Mode};

@@ -33,6 +33,29 @@ impl Scenario {
         app
     }
 
+    /// Creates a DaemonSet in `default` for Karpenter's nodes, and waits until it runs. Its pods are labelled `app=NAME`.
+    pub async fn run_daemon_set(&self, name: &str) {
+        let labels = json!({"app": name});
+        let launched = json!({"matchExpressions": [{"key": "karpenter.sh/nodepool", "operator": "Exists"}]});
+        let pod = json!({
+            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [launched]}}},
+            "tolerations": [{"operator": "Exists"}],
+            "containers": [{"name": "pause", "image": "public.ecr.aws/eks-distro/kubernetes/pause:3.7"}],
+        });
+        self.apply(json!({
+            "apiVersion": "apps/v1",
+            "kind": "DaemonSet",
+            "metadata": {"name": name, "namespace": "default"},
+            "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+        }))
+        .await;
+        self.wait_for("daemonset", &format!("default/{name}"), |live| {
+            let status = &live["status"];
+            status["observedGeneration"].is_number() && status["numberReady"] == status["desiredNumberScheduled"]
+        })
+        .await;
+    }
+
     /// The UIDs of each pool's NodeClaims. One that is being deleted counts as gone.
     pub async fn claims_by_pool(&self) -> BTreeMap<String, BTreeSet<String>> {
         let mut pools = BTreeMap::<_, BTreeSet<_>>::new();

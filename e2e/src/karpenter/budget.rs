@@ -1,9 +1,9 @@
 //! Disruption budgets.
 
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::Value;
 
+use super::cron::Cron;
 use crate::json::{duration, items, text};
 
 /// How many of a pool's `nodes` may be disrupted for `reason` at `now`. With no matching budget, all.
@@ -27,46 +27,13 @@ fn size(budget: &str, nodes: usize) -> Option<usize> {
     }
 }
 
-/// `None` if the schedule cannot be read.
-fn is_active(budget: &Value, now: Timestamp) -> Option<bool> {
+/// Whether the schedule fired within the last `duration`. `None` if either cannot be read.
+pub fn is_active(budget: &Value, now: Timestamp) -> Option<bool> {
     let Some(schedule) = budget["schedule"].as_str() else {
         return Some(true);
     };
-    let schedule = match schedule {
-        "@hourly" => "0 * * * *",
-        "@daily" | "@midnight" => "0 0 * * *",
-        "@weekly" => "0 0 * * 0",
-        "@monthly" => "0 0 1 * *",
-        "@yearly" | "@annually" => "0 0 1 1 *",
-        cron => cron,
-    };
-    let mut schedule = schedule.to_lowercase();
-    for (number, day) in ["sun", "mon", "tue", "wed", "thu", "fri", "sat"].iter().enumerate() {
-        schedule = schedule.replace(day, &number.to_string());
-    }
-    let fields = schedule.split_whitespace().map(cron_values).collect::<Option<Vec<_>>>()?;
-    let [minutes, hours, days, months, weekdays] = fields.as_slice() else {
-        return None;
-    };
-    Some((0..duration(&budget["duration"])?.as_mins()).any(|ago| {
-        let time = TimeZone::UTC.to_datetime(now - SignedDuration::from_mins(ago));
-        minutes.contains(&time.minute())
-            && hours.contains(&time.hour())
-            && days.contains(&time.day())
-            && months.contains(&time.month())
-            && weekdays.contains(&time.weekday().to_sunday_zero_offset())
-    }))
-}
-
-fn cron_values(field: &str) -> Option<Vec<i8>> {
-    let mut values = Vec::new();
-    for part in field.split(',') {
-        let (range, step) = part.split_once('/').unwrap_or((part, "1"));
-        let (first, last) = if range == "*" { ("0", "59") } else { range.split_once('-').unwrap_or((range, range)) };
-        let step = step.parse().ok().filter(|step| *step > 0)?;
-        values.extend((first.parse::<i8>().ok()?..=last.parse().ok()?).step_by(step));
-    }
-    Some(values)
+    let since = now.checked_sub(duration(&budget["duration"])?).ok()?;
+    Some(Cron::parse(schedule)?.fires_within(since, now))
 }
 
 #[cfg(test)]
@@ -86,5 +53,22 @@ mod tests {
         assert_eq!(allowed(frozen("0 9 * * mon-fri")), 0);
         assert_eq!(allowed(frozen("@daily")), 3);
         assert_eq!(allowed(frozen("now and then")), 0);
+    }
+
+    #[test]
+    fn a_yearly_budget_leaves_a_gap_before_it_fires() {
+        let budget = json!({"nodes": "0", "schedule": "41 7 26 12 *", "duration": "0525581m"});
+        let at = |time: &str| is_active(&budget, format!("2026-12-26T{time}Z").parse().unwrap()).unwrap();
+        assert_eq!(["07:21:59", "07:22:00", "07:40:59", "07:41:00"].map(at), [true, false, false, true]);
+    }
+
+    #[test]
+    fn a_day_of_the_month_and_a_day_of_the_week_are_alternatives() {
+        let monday_noon = "2026-01-05T12:00:00Z".parse().unwrap();
+        let at = |schedule| is_active(&json!({"schedule": schedule, "duration": "1h"}), monday_noon).unwrap();
+        assert_eq!(
+            ["0 12 9 jan mon", "0 12 5 * fri", "0 12 9 * *", "0 12 ? * fri"].map(at),
+            [true, true, false, false]
+        );
     }
 }

@@ -16,6 +16,7 @@ use super::pass::Pass;
 use super::scheduler::Launch;
 use super::writer::Writer;
 use super::{discovery, drift, hash, names};
+use crate::ailments::Traits;
 use crate::aws::Aws;
 use crate::json::text;
 use crate::labels::{ARCH, INSTANCE_TYPE};
@@ -37,14 +38,14 @@ impl Pass<'_> {
                 profile: text(&status["instanceProfile"]).to_owned(),
             };
             let claim = self.claims().create(new_claim(&launch, self.leader)).await?;
-            self.start_instance(&claim, &instance.id);
+            self.start_instance(&claim, &instance);
             self.memory.instances.insert(claim.name_any(), instance);
             created.push(claim.name_any());
         }
         Ok(created)
     }
 
-    fn start_instance(&self, claim: &DynamicObject, id: &str) {
+    fn start_instance(&self, claim: &DynamicObject, instance: &Instance) {
         let cluster = self.cluster_name();
         let tags = [
             (names::CLUSTER_TAG, cluster),
@@ -53,7 +54,8 @@ impl Pass<'_> {
             (names::CLASS, label(claim, names::CLASS)),
             (names::CLAIM_TAG, &claim.name_any()),
         ];
-        self.aws.add_light_instance(id, label(claim, INSTANCE_TYPE), label(claim, names::ZONE), &tags);
+        let (instance_type, zone) = (label(claim, INSTANCE_TYPE), label(claim, names::ZONE));
+        self.aws.add_light_instance(&instance.id, &instance.image, instance_type, zone, &tags);
     }
 
     pub async fn bring_up_claims(&mut self) {
@@ -69,7 +71,9 @@ impl Pass<'_> {
     }
 
     async fn bring_up(&mut self, claim: &Arc<DynamicObject>, instance: &Instance) -> Result<()> {
-        let joins = profile_may_join(self.aws, self.iam, &instance.profile).await?;
+        let traits = Traits { release: self.aws.release_of_image(&instance.image), labels: claim.labels() };
+        let joins =
+            self.shared.ailments.may_join(&traits) && profile_may_join(self.aws, self.iam, &instance.profile).await?;
         let mut conditions = Conditions::of(claim);
         conditions.set_true("Launched");
         for step in ["Registered", "Initialized"] {

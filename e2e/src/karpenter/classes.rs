@@ -90,7 +90,10 @@ impl Pass<'_> {
         let (amis, no_ami) = if discovery::has_retired_alias(spec, &kubernetes) {
             (Vec::new(), ("UnsupportedAlias", "AL2 aliases are no longer supported on EKS 1.33+"))
         } else {
-            let amis = discovery.amis(&spec["amiSelectorTerms"], &kubernetes, self.shared.state().ami_release);
+            let terms = &spec["amiSelectorTerms"];
+            let cached = self.shared.state().cached_releases.clone();
+            let cached = cached.filter(|_| text(&terms[0]["alias"]).ends_with("@latest"));
+            let amis = discovery.amis(terms, &kubernetes, &cached.unwrap_or_else(|| self.aws.releases()));
             (amis, ("AMINotFound", "AMISelector did not match any AMIs"))
         };
         let subnets = discovery.subnets(&spec["subnetSelectorTerms"]);

@@ -126,6 +126,7 @@ impl Pass<'_> {
         self.reconcile_pools().await;
         self.mark_drift().await;
         self.handle_interruptions().await;
+        self.end_overdue_claims().await;
         self.provision().await;
         self.disrupt().await;
         self.consolidate().await;

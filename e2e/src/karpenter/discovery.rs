@@ -12,10 +12,10 @@ use wildmatch::WildMatch;
 use super::hash;
 use crate::json::{entries, items, text};
 use crate::labels::ARCH;
+use crate::releases::{self, LAST_KUBERNETES_WITH_AL2, Releases};
 
 /// How long a match by tag or name, or a failure to match, is believed.
 const REFRESH: Duration = Duration::from_secs(5);
-const LAST_KUBERNETES_WITH_AL2: u32 = 32;
 
 #[derive(Default)]
 pub struct Discovery {
@@ -53,30 +53,35 @@ impl Discovery {
         sorted(found.map(|group| json!({"id": group.group_id, "name": group.group_name})))
     }
 
-    /// One image for each architecture. Those behind an alias or an SSM parameter are made up.
-    pub fn amis(&self, terms: &Value, kubernetes: &str, release: u32) -> Vec<Value> {
-        if let Some(source) = items(terms).iter().find_map(|term| term.get("alias").or(term.get("ssmParameter"))) {
-            let name = text(source).replace("@latest", &format!("@release-{release}"));
-            let image = |arch| {
-                let id = format!("ami-0{:016x}", hash::digest(&json!(format!("{name} {kubernetes} {arch}"))));
-                ami(&id, &format!("{name}-{kubernetes}-{arch}"), arch)
-            };
-            return vec![image("amd64"), image("arm64")];
+    /// One image for each architecture. That behind a parameter of the account's own is made up.
+    pub fn amis(&self, terms: &Value, kubernetes: &str, releases: &Releases) -> Vec<Value> {
+        let of_release = |image: &releases::Image| ami(&image.id, &image.name, image.architecture);
+        if let Some(alias) = terms[0]["alias"].as_str() {
+            let images = releases.named(alias).into_iter().flat_map(|release| &release.images);
+            return images
+                .filter(|image| image.is_standard && image.kubernetes == kubernetes)
+                .map(of_release)
+                .collect();
         }
+        if let Some(name) = items(terms).iter().find_map(|term| term["ssmParameter"].as_str()) {
+            if !name.starts_with("/aws/service/") {
+                return vec![ami(&format!("ami-0{:016x}", hash::digest(&name.into())), name, "x86_64")];
+            }
+            let found = releases.parameter(name).and_then(|(_, id)| releases.image(id));
+            return found.map(|(_, image)| of_release(image)).into_iter().collect();
+        }
+        let own = self.images.iter().filter(|image| selects(terms, image.image_id(), image.name(), image.tags()));
+        let own = own.map(|image| {
+            let architecture = image.architecture().map_or("", |architecture| architecture.as_str());
+            let created = image.creation_date().and_then(|date| date.parse().ok());
+            (created, ami(image.image_id().unwrap_or_default(), image.name().unwrap_or_default(), architecture))
+        });
+        let public = releases.images().filter(|(_, image)| selects(terms, Some(&image.id), Some(&image.name), &[]));
         let mut found: Vec<_> =
-            self.images.iter().filter(|image| selects(terms, image.image_id(), image.name(), image.tags())).collect();
-        found.sort_by_key(|image| image.creation_date());
-        let newest: BTreeMap<_, _> = found
-            .into_iter()
-            .map(|image| match image.architecture().map(|arch| arch.as_str()) {
-                Some("arm64") => ("arm64", image),
-                _ => ("amd64", image),
-            })
-            .collect();
-        newest
-            .into_iter()
-            .map(|(arch, image)| ami(image.image_id().unwrap_or_default(), image.name().unwrap_or_default(), arch))
-            .collect()
+            own.chain(public.map(|(release, image)| (Some(release.published), of_release(image)))).collect();
+        found.sort_by_key(|(created, _)| *created);
+        let newest: BTreeMap<_, _> = found.into_iter().map(|(_, ami)| (ami["requirements"].to_string(), ami)).collect();
+        newest.into_values().collect()
     }
 }
 
@@ -102,7 +107,8 @@ pub fn image_for<'a>(status: &'a Value, arch: &str) -> Option<&'a str> {
     items(&status["amis"]).iter().find(|ami| ami["requirements"][0]["values"][0] == arch)?["id"].as_str()
 }
 
-fn ami(id: &str, name: &str, arch: &str) -> Value {
+fn ami(id: &str, name: &str, architecture: &str) -> Value {
+    let arch = if architecture == "arm64" { "arm64" } else { "amd64" };
     json!({"id": id, "name": name, "requirements": [{"key": ARCH, "operator": "In", "values": [arch]}]})
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Event, Node};
+use k8s_openapi::api::core::v1::{Event, Node, Pod};
 use kube::api::DynamicObject;
 use kube::{Api, ResourceExt};
 use serde_json::json;
@@ -19,6 +19,7 @@ use super::scheduler::Launch;
 use super::shared::Cause;
 use super::writer::post_params;
 use super::{budget, names, pods};
+use crate::json::text;
 use crate::resources::quantity;
 
 const EVENT_REPEAT: Duration = Duration::from_secs(120);
@@ -31,7 +32,10 @@ impl Pass<'_> {
         }
         let mut drifted = self.cluster.our_claims();
         drifted.retain(|claim| conditions::is_true(claim, "Drifted") && conditions::is_true(claim, "Initialized"));
-        drifted.sort_by_cached_key(|claim| !self.movable_pods(claim).is_empty());
+        drifted.sort_by_cached_key(|claim| {
+            let since = text(&conditions::find(claim, "Drifted")["lastTransitionTime"]).to_owned();
+            (!self.movable_pods(claim).is_empty(), since)
+        });
         for claim in drifted {
             let outcome = self.consider(&claim).await;
             self.check(outcome);
@@ -60,8 +64,9 @@ impl Pass<'_> {
                 None => return Ok(()),
             },
             None => match self.successors(claim) {
-                Ok(launches) => launches,
-                Err(problem) => return self.report_blocked("NodeClaim", claim, &problem).await,
+                Ok(Some(launches)) => launches,
+                Ok(None) => return Ok(()),
+                Err(problem) => return self.report_blocked("NodeClaim", &**claim, &problem).await,
             },
         };
         self.replace(claim, &pool, &node, launches, Cause::Drifted).await
@@ -83,6 +88,7 @@ impl Pass<'_> {
         cause: Cause,
     ) -> Result<bool> {
         if let Some(obstacle) = self.obstacle(claim, node, cause) {
+            self.report_blocked("Node", node, &obstacle).await?;
             self.report_blocked("NodeClaim", claim, &obstacle).await?;
             return Ok(false);
         }
@@ -104,8 +110,11 @@ impl Pass<'_> {
         cause: Cause,
     ) -> Result<()> {
         let (name, reason) = (pool.name_any(), format!("{cause:?}"));
-        // Real Karpenter takes seconds to get here; without this read, a hold written just before a class could be missed.
-        if self.pools().api.get(&name).await?.metadata.generation != pool.metadata.generation {
+        // Real Karpenter takes seconds to get here. Without these reads, a hold written just before a class could be
+        // missed, or an annotation written just before a hold was lifted.
+        if self.pools().api.get(&name).await?.metadata.generation != pool.metadata.generation
+            || annotation(&self.nodes().api.get(&node.name_any()).await?, names::DO_NOT_DISRUPT) == "true"
+        {
             return Ok(());
         }
         let mut conditions = Conditions::of(claim);
@@ -139,27 +148,37 @@ impl Pass<'_> {
         })
     }
 
-    /// How many of the pool's nodes may be leaving, and how many are.
+    /// How many of the pool's nodes may be leaving, and how many are or are not ready.
     fn budget(&self, pool: &DynamicObject, cause: Cause) -> (usize, usize) {
         let mut claims = self.cluster.claims_of(&pool.name_any());
         claims.retain(|claim| conditions::is_true(claim, "Initialized"));
         let budgets = &pool.data["spec"]["disruption"]["budgets"];
-        let leaving = claims.iter().filter(|claim| self.is_leaving(claim)).count();
+        let is_down = |claim: &DynamicObject| self.cluster.node_of(claim).is_some_and(|node| !is_ready(&node));
+        let leaving = claims.iter().filter(|claim| self.is_leaving(claim) || is_down(claim)).count();
         (budget::allowed(budgets, &format!("{cause:?}"), claims.len(), Timestamp::now()), leaving)
     }
 
     /// What must be launched for the claim's pods, or why they fit nowhere.
-    fn successors(&self, claim: &DynamicObject) -> Result<Vec<Launch>, String> {
+    /// `None` while one of them would count on a node that is not up yet.
+    fn successors(&self, claim: &DynamicObject) -> Result<Option<Vec<Launch>>, String> {
         let mut scheduler = self.scheduler(Some(claim));
         for pod in self.homeless_pods() {
             // These take up room, but a pod that was stuck before does not hold this node.
             let _stuck = scheduler.place(&pod);
         }
-        for pod in self.movable_pods(claim) {
-            let name = pods::full_name(&*pod);
-            scheduler.place(&pod).map_err(|problem| format!("Not all pods would schedule, {name} => {problem}"))?;
+        let moved = self.movable_pods(claim);
+        for pod in &moved {
+            let name = pods::full_name(&**pod);
+            scheduler.place(pod).map_err(|problem| format!("Not all pods would schedule, {name} => {problem}"))?;
         }
-        Ok(scheduler.launches)
+        // Until its node is up, a bin has its claim's name.
+        let mut starting = scheduler
+            .bins
+            .iter()
+            .filter(|bin| bin.labels.get(names::HOSTNAME).is_some_and(|name| self.cluster.claims.get(name).is_some()));
+        let is_moved = |pod: &Arc<Pod>| moved.iter().any(|other| other.uid() == pod.uid());
+        let waits = starting.any(|bin| bin.pods.iter().any(is_moved));
+        Ok((!waits).then_some(scheduler.launches))
     }
 
     fn static_successor(&self, pool: &Arc<DynamicObject>, replicas: usize) -> Option<Vec<Launch>> {
@@ -202,15 +221,15 @@ impl Pass<'_> {
         self.claims().set_status(claim, &claim.data["status"], status).await.map(drop)
     }
 
-    async fn report_blocked(&mut self, kind: &str, object: &DynamicObject, message: &str) -> Result<()> {
+    async fn report_blocked(&mut self, kind: &str, object: &impl ResourceExt, message: &str) -> Result<()> {
         let key = (object.name_any(), message.to_owned());
         if self.memory.events.get(&key).is_some_and(|sent| sent.elapsed() < EVENT_REPEAT) {
             return Ok(());
         }
-        let now = conditions::now();
+        let (now, version) = (conditions::now(), if kind == "Node" { "v1" } else { "karpenter.sh/v1" });
         let event = serde_json::from_value(json!({
             "metadata": {"name": format!("{}.{:x}", object.name_any(), Timestamp::now().as_nanosecond())},
-            "involvedObject": {"apiVersion": "karpenter.sh/v1", "kind": kind, "name": object.name_any(), "uid": object.uid()},
+            "involvedObject": {"apiVersion": version, "kind": kind, "name": object.name_any(), "uid": object.uid()},
             "type": "Normal",
             "reason": "DisruptionBlocked",
             "message": message,
@@ -224,4 +243,9 @@ impl Pass<'_> {
         self.memory.events.insert(key, Instant::now());
         Ok(())
     }
+}
+
+fn is_ready(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True")
 }

@@ -1,7 +1,7 @@
 //! A stand-in for the Karpenter controller.
 //!
 //! It works only while a Karpenter pod is ready, and writes as that pod's service account. It
-//! launches, drifts, consolidates and drains nodes, and collects instances that have no claim. It never expires a node.
+//! launches, drifts, consolidates, expires and drains nodes, and collects instances that have no claim.
 
 mod bin;
 mod budget;
@@ -13,6 +13,8 @@ mod collector;
 mod conditions;
 mod consolidation;
 mod controller;
+mod cron;
+mod deadlines;
 mod discovery;
 mod disruption;
 mod drift;
@@ -38,8 +40,10 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 use self::shared::{Shared, State};
+use crate::ailments::Ailments;
 use crate::aws::Aws;
 
+pub(crate) use budget::is_active as is_budget_active;
 pub(crate) use claims::profile_may_join;
 pub(crate) use leader::elect;
 pub use shared::{Cause, Termination};
@@ -47,21 +51,32 @@ pub use shared::{Cause, Termination};
 /// A handle on the stand-in, which stops when the last clone is dropped.
 #[derive(Clone)]
 pub struct Karpenter {
+    aws: Aws,
     shared: Arc<Shared>,
     tasks: Arc<Mutex<JoinSet<()>>>,
 }
 
 impl Karpenter {
     /// Starts the stand-in. `admin` must be allowed to impersonate service accounts.
-    pub fn start(admin: kube::Config, aws: Aws) -> Result<Self> {
-        let shared = Arc::new(Shared::default());
-        let tasks = controller::spawn(admin, aws, shared.clone())?;
-        Ok(Self { shared, tasks: Arc::new(tasks.into()) })
+    pub(crate) fn start(admin: kube::Config, aws: Aws, ailments: Ailments) -> Result<Self> {
+        let shared = Arc::new(Shared::new(ailments));
+        let tasks = controller::spawn(admin, aws.clone(), shared.clone())?;
+        Ok(Self { aws, shared, tasks: Arc::new(tasks.into()) })
     }
 
     /// Releases a new AMI for every `@latest` alias.
     pub fn publish_ami(&self) {
-        self.control(|state| state.ami_release += 1);
+        self.aws.publish_ami();
+        self.shared.wake.notify_one();
+    }
+
+    /// While it lags, `@latest` keeps its present meaning. Real Karpenter caches SSM's answers for a day.
+    pub fn set_lags_behind_ssm(&self, lags: bool) {
+        self.control(|state| state.cached_releases = lags.then(|| self.aws.releases()));
+    }
+
+    pub(crate) fn run_out_of_time(&self, claim: &str) {
+        self.control(|state| state.out_of_time.push(claim.into()));
     }
 
     /// Whether an upgrade across 1.12 drifts every node, as upstream's guide says (the default),

@@ -5,6 +5,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
 
+use crate::ailments::Ailments;
+use crate::releases::Releases;
+
 /// A NodeClaim that Karpenter began to terminate.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Termination {
@@ -20,6 +23,9 @@ pub enum Cause {
     Empty,
     Underutilized,
     Interrupted,
+    Expired,
+    /// Its node did not register in time.
+    NeverJoined,
     /// A static pool's `replicas` was lowered.
     ScaledDown,
     /// Someone else, the garbage collector included, deleted the claim or its Node.
@@ -27,15 +33,18 @@ pub enum Cause {
 }
 
 /// What the handle and the tasks share.
-#[derive(Default)]
 pub struct Shared {
     state: Mutex<State>,
     pub wake: Notify,
+    pub ailments: Ailments,
 }
 
 #[derive(Default)]
 pub struct State {
-    pub ami_release: u32,
+    /// What `@latest` is looked up in, if not in the catalogue as it is now.
+    pub cached_releases: Option<Releases>,
+    /// The claims whose next deadline counts as past.
+    pub out_of_time: Vec<String>,
     pub upgrade_spares_nodes: bool,
     pub removes_spare_nodes: bool,
     pub paused: bool,
@@ -48,6 +57,10 @@ pub struct State {
 }
 
 impl Shared {
+    pub fn new(ailments: Ailments) -> Self {
+        Self { state: Mutex::default(), wake: Notify::new(), ailments }
+    }
+
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::Access;
 use super::history::{History, Tags, form_tags, new_arn, tag_specifications};
 use crate::aws::{ACCOUNT, Aws, Call};
+use crate::json::{items, text};
 
 struct Asking<'a> {
     aws: &'a Aws,
@@ -23,10 +24,8 @@ pub fn of(aws: &Aws, history: &History, call: &Call) -> Result<Vec<Access>> {
         "events" => asking.events(),
         "iam" => asking.iam(),
         "sqs" => asking.sqs(),
-        "ssm" => {
-            let parameter = format!("parameter{}", call.text("Name"));
-            vec![asking.on(&asking.arn(&parameter).replace(ACCOUNT, ""))]
-        }
+        "ssm" => asking.ssm(),
+        "cloudwatch" if call.action == "DescribeAlarms" => asking.describe_alarms(),
         "ecr" | "pricing" => vec![asking.on("*")],
         _ => bail!("it is not known how {} is authorised", call.iam_action()),
     };
@@ -135,6 +134,25 @@ impl Asking<'_> {
         let by_url = self.call.text("QueueUrl").rsplit('/').next().unwrap_or_default();
         let access = self.on(&self.arn(self.call.params["QueueName"].as_str().unwrap_or(by_url)));
         self.tagging(access, &json_tags(&self.call.params["tags"]), "sqs:TagQueue")
+    }
+
+    /// A public parameter's ARN has no account.
+    fn ssm(&self) -> Vec<Access> {
+        let names = items(&self.call.params["Names"]).iter().chain([&self.call.params["Name"]]);
+        let arns = names.filter_map(Value::as_str).map(|name| {
+            let arn = self.arn(&format!("parameter/{}", name.trim_start_matches('/')));
+            if name.starts_with("/aws/service/") { arn.replace(ACCOUNT, "") } else { arn }
+        });
+        arns.map(|arn| self.on(&arn)).collect()
+    }
+
+    /// Composite alarms are described only to a caller who may describe `*`.
+    fn describe_alarms(&self) -> Vec<Access> {
+        let names = items(&self.call.params["AlarmNames"]);
+        if names.is_empty() || items(&self.call.params["AlarmTypes"]).contains(&"CompositeAlarm".into()) {
+            return vec![self.on("*")];
+        }
+        names.iter().map(|name| self.on(&self.arn(&format!("alarm:{}", text(name))))).collect()
     }
 
     fn events(&self) -> Vec<Access> {

@@ -11,6 +11,7 @@ use tokio::task::JoinSet;
 pub use process::NAME;
 
 use crate::Folder;
+use crate::ailments::Ailments;
 use crate::aws::Aws;
 use crate::cache::Cache;
 use crate::control_plane::Access;
@@ -24,6 +25,7 @@ pub(crate) fn start(
     binary: PathBuf,
     cache: &Cache,
     aws: &Aws,
+    ailments: &Ailments,
     access: &Access,
     folder: &Folder,
     tasks: &mut JoinSet<()>,
@@ -38,6 +40,6 @@ pub(crate) fn start(
         logs: folder.logs(),
     };
     tasks.spawn(runner.run());
-    tasks.spawn(nodes::register_instances(cache.client.clone(), aws.clone()));
+    tasks.spawn(nodes::register_instances(cache.client.clone(), aws.clone(), ailments.clone()));
     Ok(())
 }

@@ -5,23 +5,26 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::Node;
-use kube::api::PostParams;
-use kube::{Api, Client};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams};
+use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
+use crate::ailments::{Ailments, Traits};
 use crate::aws::{Aws, Launched};
 use crate::catalog::{InstanceType, allocatable};
+use crate::json::text;
 use crate::karpenter::profile_may_join;
 use crate::node;
 
 const POLL: Duration = Duration::from_millis(500);
 
-pub async fn register_instances(client: Client, aws: Aws) {
-    let (nodes, iam) = (Api::all(client), aws_sdk_iam::Client::new(&aws.stand_in_config()));
+pub async fn register_instances(client: Client, aws: Aws, ailments: Ailments) {
+    let (nodes, iam) = (Api::all(client.clone()), aws_sdk_iam::Client::new(&aws.stand_in_config()));
     let mut registered = BTreeSet::new();
     loop {
         for instance in aws.launched_instances() {
             if registered.contains(&instance.id)
+                || !is_sound(&client, &aws, &ailments, &instance).await.unwrap_or(false)
                 || !profile_may_join(&aws, &iam, &instance.profile).await.unwrap_or(false)
             {
                 continue;
@@ -33,6 +36,22 @@ pub async fn register_instances(client: Client, aws: Aws) {
         }
         tokio::time::sleep(POLL).await;
     }
+}
+
+/// Whether the scenario lets the instance join. Its labels are those of its claim.
+async fn is_sound(client: &Client, aws: &Aws, ailments: &Ailments, instance: &Launched) -> Result<bool> {
+    if !ailments.keeps_any_from_joining() {
+        return Ok(true);
+    }
+    let claims = claims(client).await?;
+    let claim = claims.iter().find(|claim| text(&claim.data["status"]["providerID"]).ends_with(&instance.id));
+    let release = aws.release_of_instance(&instance.id);
+    Ok(claim.is_some_and(|claim| ailments.may_join(&Traits { release, labels: claim.labels() })))
+}
+
+async fn claims(client: &Client) -> Result<Vec<DynamicObject>> {
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("karpenter.sh", "v1", "NodeClaim"));
+    Ok(Api::all_with(client.clone(), &kind).list(&ListParams::default()).await?.items)
 }
 
 /// Karpenter adds the claim's labels and taints itself, and lifts the `unregistered` taint.

@@ -106,7 +106,8 @@ fn disruption(minor: u32) -> Schema {
     let budget = object()
         .field("nodes", matching("^([0-9]+|[0-9]{1,2}%|100%)$").with("default", "10%"))
         .field("reasons", list(one_of(&["Underutilized", "Empty", "Drifted"])))
-        .fields(&["schedule", "duration"], text())
+        .field("schedule", matching(r"^(@[a-z]+|\S+(\s+\S+){4})$"))
+        .field("duration", matching("^([0-9]+h|[0-9]+m|[0-9]+h[0-9]+m)(0s)?$"))
         .required(&["nodes"])
         .rule("has(self.schedule) == has(self.duration)", "schedule and duration go together");
     object()

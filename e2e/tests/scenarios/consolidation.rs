@@ -1,6 +1,6 @@
 //! After an edit that gives consolidation a new choice, a Manual pool keeps its busy nodes until it is approved.
 
-use kfs_e2e::harness::{Scenario, eventually, items, rollout_in, text};
+use kfs_e2e::harness::{Scenario, eventually, items, rollout_in, text, zero_budgets_in_force};
 use kfs_e2e::karpenter::Cause;
 use serde_json::{Value, json};
 
@@ -151,14 +151,11 @@ async fn plan(s: &Scenario, spec: &Value) -> (i32, Value) {
     (output.code, output.json())
 }
 
-/// The reasons of the zero budgets that follow the pool's own, in their order.
+/// The reasons of the zero budgets in force, in their order.
 async fn holds(s: &Scenario, pool: &str) -> Vec<String> {
     let live = s.get("nodepool", pool).await;
-    let reason = |budget: &Value| {
-        assert_eq!(*budget, json!({"nodes": "0", "reasons": [budget["reasons"][0]]}));
-        text(&budget["reasons"][0]).to_owned()
-    };
-    items(&live["spec"]["disruption"]["budgets"])[1..].iter().map(reason).collect()
+    let reasons = zero_budgets_in_force(&live).into_iter().flat_map(|budget| items(&budget["reasons"]));
+    reasons.map(|reason| text(reason).to_owned()).collect()
 }
 
 async fn assert_holds_nothing(s: &Scenario, nodes: &Nodes, spec: Value) {

@@ -1,9 +1,11 @@
 //! The sandbox's AWS is as strict as the other scenarios assume, seen through the Rust SDK.
 
+mod alarms;
 mod eks;
 mod faults;
 mod iam;
 mod queues;
+mod releases;
 
 use std::fmt::Debug;
 
@@ -26,6 +28,9 @@ async fn the_front_adds_what_moto_lacks() {
     iam::an_instance_profiles_tags_are_not_listed_with_it(&s).await;
     iam::a_role_goes_only_to_the_account_it_trusts(&s).await;
     queues::events_need_an_enabled_rule_and_a_policy(&s).await;
+    releases::ssm_and_ec2_tell_of_the_same_releases(&s).await;
+    releases::a_service_that_is_down_fails_only_the_product(&s).await;
+    alarms::composite_alarms_are_described_only_on_request(&s).await;
     faults::faults_and_denials_hit_only_the_product(&s).await;
     faults::lists_come_in_short_pages(&s).await;
     faults::a_held_write_has_happened_but_is_not_answered(&s).await;

@@ -2,6 +2,7 @@
 
 mod collector;
 mod consolidation;
+mod rollouts;
 mod setup;
 
 use std::collections::BTreeSet;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kfs_e2e::harness::{Install, Scenario, condition, eventually, items, rollout_in, text};
+use kfs_e2e::harness::{Install, Scenario, condition, eventually, is_held_for, items, rollout_in, text};
 use kfs_e2e::{Options, aws};
 use kube::Api;
 use kube::runtime::{WatchStreamExt, reflector, watcher};
@@ -74,11 +74,7 @@ fn is_ready(status: &Value) -> bool {
 }
 
 pub async fn is_held(s: &Scenario, pool: &str) -> bool {
-    let live = s.get("nodepool", pool).await;
-    // In a full list, the two holds share one budget.
-    let holds = [json!(["Drifted"]), json!(["Underutilized", "Drifted"])];
-    let budgets = items(&live["spec"]["disruption"]["budgets"]);
-    holds.iter().any(|reasons| budgets.contains(&json!({"nodes": "0", "reasons": reasons})))
+    is_held_for(&s.get("nodepool", pool).await, "Drifted")
 }
 
 pub async fn approve(s: &Scenario, id: &str) {

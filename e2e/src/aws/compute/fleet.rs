@@ -34,6 +34,7 @@ pub async fn create(aws: &Aws, request: &Request) -> Result<Reply> {
         fields.push(Element::parent("instanceIds", leaves([("item", &launched.id)])));
         fields.push(Element::parent("launchTemplateAndOverrides", vec![Element::parent("overrides", overrides)]));
         instances.push(fields);
+        aws.state().instance_images.insert(launched.id.clone(), choice.image.into());
         aws.state().launched.push(launched);
     }
     Ok(list_reply("fleetInstanceSet", instances))

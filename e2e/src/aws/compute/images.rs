@@ -1,44 +1,110 @@
-//! An image behind each of AWS's public SSM parameters.
+//! The catalogue of releases, and its images as EC2 describes them.
 
-use serde_json::json;
-use sha2::{Digest, Sha256};
+use std::time::Duration;
+
+use wildmatch::WildMatch;
 
 use super::answers::{leaves, list_reply};
 use crate::aws::Aws;
-use crate::aws::reply::Reply;
+use crate::aws::reply::{Error, Reply, Result};
 use crate::aws::request::Request;
+use crate::releases::{FAMILIES, Image, Release, Releases};
 
 impl Aws {
-    /// Puts a new image behind each of SSM's parameters for the latest release. Only the real Karpenter reads them.
+    /// Makes a family's next version its newest, as of `age` ago, and returns its alias.
+    pub fn publish_release(&self, family: &str, age: Duration) -> anyhow::Result<String> {
+        self.state().releases.publish(family, age)
+    }
+
+    /// Publishes a release of every family.
     pub fn publish_ami(&self) {
-        self.state().image_release += 1;
+        for family in FAMILIES {
+            self.publish_release(family, Duration::ZERO).expect("the family is known");
+        }
+    }
+
+    /// The alias that `FAMILY@latest` means at present.
+    pub fn latest_release(&self, family: &str) -> Option<String> {
+        self.releases().named(&format!("{family}@latest")).map(Release::alias)
+    }
+
+    /// The alias of the release that an image belongs to.
+    pub fn release_of_image(&self, id: &str) -> Option<String> {
+        self.releases().image(id).map(|(release, _)| release.alias())
+    }
+
+    /// The image that an alias gives an ordinary amd64 node of this cluster.
+    pub fn image_of(&self, alias: &str) -> Option<String> {
+        let (releases, kubernetes) = (self.releases(), self.kubernetes_version());
+        let fits =
+            |image: &&Image| image.kubernetes == kubernetes && image.is_standard && image.architecture == "x86_64";
+        Some(releases.named(alias)?.images.iter().find(fits)?.id.clone())
+    }
+
+    pub(crate) fn release_of_instance(&self, id: &str) -> Option<String> {
+        let image = self.state().instance_images.get(id).cloned();
+        self.release_of_image(&image?)
+    }
+
+    pub(crate) fn releases(&self) -> Releases {
+        self.state().releases.clone()
     }
 }
 
-pub fn public_parameter(aws: &Aws, request: &Request) -> Option<Reply> {
-    let name = Some(request.text("Name")).filter(|name| name.starts_with("/aws/service/"))?;
-    // A parameter that names a version never moves.
-    let release =
-        if name.contains("/latest/") || name.contains("/recommended/") { aws.state().image_release } else { 0 };
-    let id = format!("ami-{}", &hex::encode(Sha256::digest(format!("{name} {release}")))[..17]);
-    aws.state().images.insert(id.clone(), name.to_owned());
-    Some(Reply::json(&json!({"Parameter": {"Name": name, "Type": "String", "Value": id}})))
+/// `None` unless the request asks for some of the catalogue's images, by id or by name. The rest is moto's.
+pub fn describe(aws: &Aws, request: &Request) -> Result<Option<Reply>> {
+    let values =
+        |prefix: &str| -> Vec<&str> { (1..).map_while(|n| request.params[format!("{prefix}.{n}")].as_str()).collect() };
+    let named = (1..).map_while(|n| Some((request.params[format!("Filter.{n}.Name")].as_str()?, n)));
+    let filters = named.map(|(name, n)| (name, values(&format!("Filter.{n}.Value"))));
+    let filters: Vec<(&str, Vec<WildMatch>)> = filters
+        .chain([("image-id", values("ImageId")), ("owner", values("Owner"))])
+        .filter(|(_, patterns)| !patterns.is_empty())
+        .map(|(name, patterns)| (name, patterns.into_iter().map(WildMatch::new).collect()))
+        .collect();
+    if !filters.iter().any(|(name, _)| ["image-id", "name"].contains(name)) {
+        return Ok(None);
+    }
+    let mut found = Vec::new();
+    for (release, image) in aws.releases().images() {
+        let created = release.published.strftime("%Y-%m-%dT%H:%M:%S.000Z").to_string();
+        let owner = owner(release);
+        let mut passes = true;
+        for (name, patterns) in &filters {
+            let has: &[&str] = match *name {
+                "image-id" => &[&image.id],
+                "name" => &[&image.name],
+                "architecture" => &[image.architecture],
+                "creation-date" => &[&created],
+                "state" => &["available"],
+                "is-public" => &["true"],
+                "owner" => &["amazon", owner],
+                "owner-alias" => &["amazon"],
+                "owner-id" => &[owner],
+                tag if tag.starts_with("tag") => &[],
+                _ => return Err(Error::unsupported(&format!("the filter {name} of ec2:DescribeImages"))),
+            };
+            passes &= has.iter().any(|value| patterns.iter().any(|pattern| pattern.matches(value)));
+        }
+        found.extend(passes.then(|| {
+            leaves([
+                ("imageId", &image.id),
+                ("name", &image.name),
+                ("architecture", image.architecture),
+                ("imageState", "available"),
+                ("imageOwnerId", owner),
+                ("imageOwnerAlias", "amazon"),
+                ("isPublic", "true"),
+                ("creationDate", &created),
+            ])
+        }));
+    }
+    // EC2 promises no order, and this one is not by age.
+    found.sort_by(|a, b| a[0].value.cmp(&b[0].value));
+    Ok((!found.is_empty()).then(|| list_reply("imagesSet", found)))
 }
 
-/// `None` unless the request names one of these images.
-pub fn describe(aws: &Aws, request: &Request) -> Option<Reply> {
-    let images = aws.state().images.clone();
-    let named = request.params.as_object()?.values().filter_map(|value| images.get_key_value(value.as_str()?));
-    let found: Vec<_> = named
-        .map(|(id, parameter)| {
-            leaves([
-                ("imageId", id),
-                ("name", parameter),
-                ("architecture", if parameter.contains("arm64") { "arm64" } else { "x86_64" }),
-                ("imageState", "available"),
-                ("creationDate", "2026-01-01T00:00:00.000Z"),
-            ])
-        })
-        .collect();
-    (!found.is_empty()).then(|| list_reply("imagesSet", found))
+/// Made-up accounts: AWS's own differ by family and by region.
+fn owner(release: &Release) -> &'static str {
+    if release.family == "bottlerocket" { "000000000001" } else { "000000000002" }
 }

@@ -10,15 +10,24 @@ use crate::aws::request::Request;
 use crate::aws::xml::Element;
 
 impl Aws {
-    pub(crate) fn add_light_instance(&self, id: &str, instance_type: &str, zone: &str, tags: &[(&str, &str)]) {
+    pub(crate) fn add_light_instance(
+        &self,
+        id: &str,
+        image: &str,
+        instance_type: &str,
+        zone: &str,
+        tags: &[(&str, &str)],
+    ) {
         let now = format!("{:.0}", jiff::Timestamp::now());
         let tags = tags.iter().map(|(key, value)| Element::parent("item", leaves([("key", key), ("value", value)])));
-        let mut fields = leaves([("instanceId", id), ("instanceType", instance_type), ("launchTime", &now)]);
+        let mut fields =
+            leaves([("instanceId", id), ("imageId", image), ("instanceType", instance_type), ("launchTime", &now)]);
         fields.extend([
             Element::parent("instanceState", leaves([("code", "16"), ("name", "running")])),
             Element::parent("placement", leaves([("availabilityZone", zone)])),
             Element::parent("tagSet", tags.collect()),
         ]);
+        self.state().instance_images.insert(id.into(), image.into());
         self.state().light_instances.insert(id.into(), Element::parent("item", fields));
     }
 

@@ -1,4 +1,4 @@
-//! What Karpenter needs of EC2, SSM and the price list, and moto lacks or is slow to give.
+//! What Karpenter needs of EC2 and the price list, and moto lacks or is slow to give.
 
 mod answers;
 mod fleet;
@@ -22,8 +22,7 @@ pub async fn handle(aws: &Aws, request: &Request) -> Result<Reply> {
         "DescribeInstanceTypeOfferings" => Some(offers::offerings(aws)),
         "DescribeSpotPriceHistory" => Some(offers::spot_prices(aws)),
         "GetProducts" => Some(offers::on_demand_prices()),
-        "GetParameter" => images::public_parameter(aws, request),
-        "DescribeImages" => images::describe(aws, request),
+        "DescribeImages" => images::describe(aws, request)?,
         "DescribeCapacityReservations" => Some(reservations::describe(aws, request)),
         "DescribeInstances" => {
             let described = reservations::mark_instances(aws, aws.moto().forward(request).await?);

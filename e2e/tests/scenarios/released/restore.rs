@@ -27,7 +27,7 @@ pub async fn restore() -> (Scenario, Value) {
     let s = Scenario::start().await;
     s.operator().stop().await;
     s.karpenter.set_paused(true);
-    let state = as_of_now(&fixture::read("state.json"));
+    let state = on_newest_image(&s, &as_of_now(&fixture::read("state.json")));
     for call in items(&state["awsWrites"]) {
         // A call may carry the id of a role that an earlier one made.
         replay(&s, &Placeholders::of(&s).await.fill(call)).await;
@@ -81,6 +81,12 @@ fn as_of_now(state: &Value) -> Value {
     let time = Regex::new(r"\d{4}-\d\d-\d\dT[\d:.]+Z").unwrap();
     let shift = |found: &Captures| (found[0].parse::<Timestamp>().unwrap() + age).to_string();
     serde_json::from_str(&time.replace_all(&state.to_string(), shift)).unwrap()
+}
+
+/// The nodes ran what `bottlerocket@latest` meant in the sandbox of that day.
+fn on_newest_image(s: &Scenario, state: &Value) -> Value {
+    let (image, newest) = (Regex::new("ami-[0-9a-f]{17}").unwrap(), s.aws.image_of("bottlerocket@latest").unwrap());
+    serde_json::from_str(&image.replace_all(&state.to_string(), newest)).unwrap()
 }
 
 async fn replay(s: &Scenario, call: &Value) {

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use kfs_e2e::harness::{Scenario, eventually, name};
+use kfs_e2e::harness::{Scenario, eventually, is_held_for, name};
 use serde_json::json;
 
 use super::measure::{median, peak_memory, until};
-use super::pools::{MANY_POOLS, is_held, pool_name, spec_with_pools};
+use super::pools::{MANY_POOLS, pool_name, spec_with_pools};
 use super::population::{PODS_PER_NODE, Population};
 use super::table::Measurement;
 
@@ -47,7 +47,7 @@ async fn edits(s: &Scenario, nodes: usize) -> Result<(f64, f64)> {
         let started = Instant::now();
         s.stack().patch(wider.clone()).await;
         // The edited pool comes first by name among those that are held.
-        until("the first hold is there", async || is_held(&s.get("nodepool", &pool).await, REASON)).await?;
+        until("the first hold is there", async || is_held_for(&s.get("nodepool", &pool).await, REASON)).await?;
         decided.push(started.elapsed().as_secs_f64());
         until("the edit is written", async || s.get("nodepool", &pool).await["spec"]["limits"] == limits).await?;
         written.push(started.elapsed().as_secs_f64());
@@ -62,7 +62,7 @@ async fn edits(s: &Scenario, nodes: usize) -> Result<(f64, f64)> {
 }
 
 async fn held(s: &Scenario) -> BTreeSet<String> {
-    s.list("nodepool", "").await.iter().filter(|pool| is_held(pool, REASON)).map(name).collect()
+    s.list("nodepool", "").await.iter().filter(|pool| is_held_for(pool, REASON)).map(name).collect()
 }
 
 /// As the stopped Karpenter would. The operator would otherwise keep polling, and an edit would queue behind that.

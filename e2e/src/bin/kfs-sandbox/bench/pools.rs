@@ -1,6 +1,5 @@
 //! Stacks with many pools.
 
-use kfs_e2e::harness::items;
 use serde_json::{Value, json};
 
 /// The most that a stack may have.
@@ -10,12 +9,6 @@ pub const MANY_POOLS: usize = 100;
 pub fn spec_with_pools(count: usize) -> Value {
     let pools: Vec<_> = (0..count).map(|index| json!({"name": pool_name(index)})).collect();
     json!({"nodePools": pools})
-}
-
-/// Whether a live pool has a budget of zero for this reason.
-pub fn is_held(pool: &Value, reason: &str) -> bool {
-    let mut budgets = items(&pool["spec"]["disruption"]["budgets"]).iter();
-    budgets.any(|budget| budget["nodes"] == "0" && items(&budget["reasons"]).contains(&reason.into()))
 }
 
 pub fn pool_name(index: usize) -> String {

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use kfs_e2e::aws::{Fault, Faults};
-use kfs_e2e::harness::{Scenario, eventually, rollout_in, text};
+use kfs_e2e::harness::{Scenario, eventually, is_held_for, rollout_in, text};
 use serde_json::{Value, json};
 
 use super::measure::{median, until};
-use super::pools::{MANY_POOLS, is_held, pool_name, spec_with_pools};
+use super::pools::{MANY_POOLS, pool_name, spec_with_pools};
 use super::table::Measurement;
 
 const ROLLOUTS: usize = 7;
@@ -28,7 +28,7 @@ pub async fn run() -> Result<Measurement> {
             s.aws.product_calls_since(mark).iter().any(|call| call.fault == Some(Fault::Hang))
         })
         .await;
-        let has_hold = async || is_held(&s.get("nodepool", pool).await, "Drifted");
+        let has_hold = async || is_held_for(&s.get("nodepool", pool).await, "Drifted");
         ensure!(!has_hold().await, "the rollout of {pool} ended before its approval was taken out");
 
         ids.pop();
@@ -64,7 +64,7 @@ async fn start_rollouts(s: &Scenario, pools: &[String]) -> Vec<String> {
     let ids: Vec<String> = pools.iter().map(|pool| text(&rollout_in(&status, pool)["id"]).into()).collect();
     s.stack().patch(json!({"approvals": ids})).await;
     for pool in pools {
-        s.wait_for("nodepool", pool, |live| !is_held(live, "Drifted")).await;
+        s.wait_for("nodepool", pool, |live| !is_held_for(live, "Drifted")).await;
     }
     s.stack().wait_ready().await;
     ids
