@@ -37,7 +37,7 @@ pub async fn create(aws: &Aws, request: &Request) -> Result<Reply> {
         aws.state().instance_images.insert(launched.id.clone(), choice.image.into());
         aws.state().launched.push(launched);
     }
-    Ok(list_reply("fleetInstanceSet", instances))
+    Ok(list_reply("CreateFleet", "fleetInstanceSet", instances))
 }
 
 /// The cheapest type, in the zone that has had the fewest launches.

@@ -101,7 +101,7 @@ pub fn describe(aws: &Aws, request: &Request) -> Result<Option<Reply>> {
     }
     // EC2 promises no order, and this one is not by age.
     found.sort_by(|a, b| a[0].value.cmp(&b[0].value));
-    Ok((!found.is_empty()).then(|| list_reply("imagesSet", found)))
+    Ok((!found.is_empty()).then(|| list_reply("DescribeImages", "imagesSet", found)))
 }
 
 /// Made-up accounts: AWS's own differ by family and by region.

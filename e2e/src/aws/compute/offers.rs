@@ -11,7 +11,7 @@ use crate::aws::xml::Element;
 use crate::catalog::{INSTANCE_TYPES, InstanceType};
 
 pub fn instance_types() -> Reply {
-    list_reply("instanceTypeSet", INSTANCE_TYPES.iter().map(describe))
+    list_reply("DescribeInstanceTypes", "instanceTypeSet", INSTANCE_TYPES.iter().map(describe))
 }
 
 fn describe(machine: &InstanceType) -> Vec<Element> {
@@ -40,7 +40,7 @@ pub fn offerings(aws: &Aws) -> Reply {
     let offerings = in_each_zone(aws).map(|(machine, zone)| {
         leaves([("instanceType", machine.name()), ("locationType", "availability-zone"), ("location", zone)])
     });
-    list_reply("instanceTypeOfferingSet", offerings)
+    list_reply("DescribeInstanceTypeOfferings", "instanceTypeOfferingSet", offerings)
 }
 
 pub fn spot_prices(aws: &Aws) -> Reply {
@@ -52,7 +52,7 @@ pub fn spot_prices(aws: &Aws) -> Reply {
             ("timestamp", "2026-01-01T00:00:00Z"),
         ])
     });
-    list_reply("spotPriceHistorySet", prices)
+    list_reply("DescribeSpotPriceHistory", "spotPriceHistorySet", prices)
 }
 
 pub fn on_demand_prices() -> Reply {

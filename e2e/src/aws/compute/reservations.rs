@@ -19,7 +19,7 @@ pub fn describe(aws: &Aws, request: &Request) -> Reply {
             ("instanceMatchCriteria", "targeted"),
         ])
     });
-    list_reply("capacityReservationSet", reservation)
+    list_reply("DescribeCapacityReservations", "capacityReservationSet", reservation)
 }
 
 /// Adds to moto's description of each instance the reservation that it was launched into.
