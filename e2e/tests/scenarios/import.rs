@@ -1,12 +1,14 @@
 //! The stack that `kfs import` writes takes over a Helm release and costs no node.
 
+mod unlisted;
+
 use kfs_e2e::control_plane::ADMIN;
 use kfs_e2e::fargate::SCHEDULER;
-use kfs_e2e::harness::{HelmKarpenter, Host, Install, Mode, Scenario, condition, eventually, rollout_in, text};
+use kfs_e2e::harness::{HelmKarpenter, Host, Install, Mode, Scenario, condition, eventually, text};
 use kfs_e2e::{Options, aws};
 use serde_json::{Value, json};
 
-use crate::support::{KARPENTER, KARPENTER_PODS, Nodes, STACK_LABEL};
+use crate::support::{KARPENTER, KARPENTER_PODS, STACK_LABEL};
 
 #[tokio::test]
 async fn moves_a_helm_release_off_its_node_group_beside_auto_mode() {
@@ -24,11 +26,7 @@ async fn moves_a_helm_release_off_its_node_group_beside_auto_mode() {
     let (nodes, hashes_before) = (s.claims_by_pool().await, hashes(&s).await);
     let shared_crd = s.get("crd", "nodepools.karpenter.sh").await;
 
-    s.kubectl("set env -n karpenter deployment/karpenter LEADER_ELECTION_NAME=other").ok().await;
-    assert!(s.kfs("import").fails().await.contains("would both lead"));
-    let hand_written = s.stack().manifest(json!({"adopt": true})).to_string();
-    assert!(s.kfs("plan -f -").stdin(hand_written).fails().await.contains("would both lead"));
-    s.kubectl("set env -n karpenter deployment/karpenter LEADER_ELECTION_NAME- NOTE=$$5").ok().await;
+    s.kubectl("set env -n karpenter deployment/karpenter NOTE=$$5").ok().await;
     let deployment = s.wait_rolled_out(KARPENTER).await;
 
     let (audit, calls) = (s.audit.mark(), s.aws.mark());
@@ -79,81 +77,36 @@ async fn moves_a_helm_release_off_its_node_group_beside_auto_mode() {
     }
     assert_eq!(s.kfs("plan -f -").stdin(import.stdout).ok().await, "No changes.\n");
     assert!(s.kfs("import").fails().await.contains("already manages"));
+    s.run_app_on("app", 3, json!({"karpenter.sh/nodepool": "default"})).await;
+}
 
-    let mut pools = stack["spec"]["nodePools"].clone();
+#[tokio::test]
+async fn a_karpenter_that_leads_under_another_name_is_refused() {
+    let s = Scenario::without_operator(Options::default()).await;
+    s.install_helm_karpenter(HelmKarpenter::on(Host::NodeGroup)).await;
+    s.kfs("import").ok().await;
+    s.kubectl("set env -n karpenter deployment/karpenter LEADER_ELECTION_NAME=other").ok().await;
+    assert!(s.kfs("import").fails().await.contains("would both lead"));
+    let hand_written = s.stack().manifest(json!({"adopt": true})).to_string();
+    assert!(s.kfs("plan -f -").stdin(hand_written).fails().await.contains("would both lead"));
+}
+
+#[tokio::test]
+async fn a_field_that_leaves_the_stack_leaves_the_adopted_pool() {
+    let s = Scenario::without_operator(Options::default()).await;
+    s.install_helm_karpenter(HelmKarpenter::on(Host::Fargate)).await;
+    s.patch("nodepool", "default", json!({"metadata": {"labels": {"team": "web"}}, "spec": {"weight": 7}})).await;
+    let spec = s.kfs("import -o json").await.json()["spec"].take();
+    s.install(Install { mode: Mode::Laptop, ..Install::default() }).await;
+    s.stack().apply(spec.clone()).await.wait_ready().await;
+    assert_eq!(s.get("nodepool", "default").await["spec"]["weight"], 7);
+
+    let mut pools = spec["nodePools"].clone();
     json_patch::merge(&mut pools[0], &json!({"labels": null, "spec": {"weight": null, "limits": null}}));
     s.stack().patch(json!({"nodePools": pools})).await.reconcile().await;
     let pool = s.get("nodepool", "default").await;
     let dropped = [&pool["spec"]["weight"], &pool["spec"]["limits"], &pool["metadata"]["labels"]["team"]];
     assert_eq!(dropped, [&Value::Null; 3]);
-    s.run_app_on("app", 3, json!({"karpenter.sh/nodepool": "default"})).await;
-}
-
-#[tokio::test]
-async fn an_unlisted_pool_is_left_alone_and_holds_back_what_could_drift_it() {
-    let s = Scenario::without_operator(Options::default()).await;
-    let how = HelmKarpenter { version: "1.11.3", namespace: "kube-system", host: Host::Fargate };
-    s.install_helm_karpenter(how).await;
-    let class = json!({"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"});
-    s.apply(pool("theirs", class)).await;
-    s.run_app_on("app", 1, json!({"karpenter.sh/nodepool": "theirs"})).await;
-    let nodes = s.claims_by_pool().await;
-
-    let mut spec = s.kfs("import -o json").await.json()["spec"].take();
-    assert_eq!([&spec["karpenter"]["version"], &spec["karpenter"]["namespace"]], ["1.11.3", "kube-system"]);
-    assert_eq!(spec["nodePools"].as_array_mut().unwrap().pop().unwrap()["name"], "theirs");
-    s.install(Install { mode: Mode::Laptop, ..Install::default() }).await;
-    s.stack().apply(spec.clone()).await.wait_ready().await;
-    let theirs = s.get("nodepool", "theirs").await;
-    assert_eq!((&theirs["metadata"]["generation"], &theirs["metadata"]["labels"]), (&json!(1), &Value::Null));
-
-    spec["karpenter"]["version"] = "1.12.2".into();
-    let id = waits_for_approval(&s, &spec, "KarpenterVersionChange", "Deployment").await;
-    assert_eq!(s.stack().reconcile().await["karpenterVersion"], "1.11.3");
-    assert_eq!(s.claims_by_pool().await, nodes);
-    s.karpenter.set_upgrade_drifts_nodes(false);
-    spec["approvals"] = json!([id]);
-    s.stack().apply(spec.clone()).await;
-    s.stack().wait_status("the upgrade is done", |status| status["karpenterVersion"] == "1.12.2").await;
-    s.stack().wait_ready().await;
-
-    spec["nodeClasses"][0]["spec"]["userData"] = "echo".into();
-    let id = waits_for_approval(&s, &spec, "NodeClassChange", "EC2NodeClass").await;
-    assert_eq!(s.get("ec2nodeclass", "default").await["spec"]["userData"], Value::Null);
-    assert_eq!(s.claims_by_pool().await, nodes);
-    s.kfs(&format!("approve {id}")).ok().await;
-    eventually("the approved edit has replaced the node", async || {
-        s.claims("theirs").await.is_disjoint(&nodes["theirs"])
-    })
-    .await;
-    s.wait_rolled_out("default/app").await;
-    s.wait_drifted("NodeClassDrift", 0).await;
-
-    let nodes = Nodes::now(&s).await;
-    spec["karpenter"]["env"] = json!({"CLUSTER_CA_BUNDLE": "bmV3"});
-    waits_for_approval(&s, &spec, "CaBundleChange", "Deployment").await;
-    // A repair must not bring the bundle in either.
-    s.delete("deployment", "kube-system/karpenter").await;
-    s.wait_rolled_out("kube-system/karpenter").await;
-    s.stack().wait_ready().await;
-    let id = text(&rollout_in(&s.stack().reconcile().await, "theirs")["id"]).to_owned();
-    assert!(!s.get("deployment", "kube-system/karpenter").await["spec"].to_string().contains("bmV3"));
-    nodes.assert_same(&s, "a new CA bundle").await;
-    s.kfs(&format!("approve {id}")).ok().await;
-    nodes.wait_replaced(&s, "theirs").await;
-}
-
-/// Plans and applies an edit that must wait on behalf of the pool `theirs`. Returns the id.
-async fn waits_for_approval(s: &Scenario, spec: &Value, cause: &str, deferred_kind: &str) -> String {
-    let output = s.kfs("plan -f - -o json").stdin(s.stack().manifest(spec.clone()).to_string()).await;
-    let plan = output.json();
-    assert_eq!((output.code, &plan["pools"][0]["mode"]), (3, &json!("Unmanaged")), "{plan}");
-    let has_kind = |changes: &Value| changes.as_array().unwrap().iter().any(|change| change["kind"] == deferred_kind);
-    assert!(has_kind(&plan["deferred"]["changes"]) && !has_kind(&plan["changes"]), "{plan}");
-
-    let rollout = s.stack().apply(spec.clone()).await.wait_rollout("theirs", "Pending").await;
-    assert_eq!((&rollout["id"], &rollout["causes"]), (&plan["pools"][0]["rollouts"][0]["id"], &json!([cause])));
-    text(&rollout["id"]).into()
 }
 
 fn pool(name: &str, class: Value) -> Value {

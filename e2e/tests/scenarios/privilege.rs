@@ -66,6 +66,24 @@ async fn the_operator_has_what_it_needs_and_cannot_gain_more() {
     escalations::are_denied_to_the_operator(&s, &roles, &balancer_arn);
     escalations::are_denied_by_the_boundary(&s, &roles);
 
+    delete_everything(&s).await;
+    let needed = permissions::needed_by(&s.aws, &roles.operator.arn).unwrap();
+    for action in ["iam:AttachRolePolicy", "iam:PassRole", "iam:DeleteRole", "eks:UntagResource"] {
+        assert!(needed.iter().any(|access| access.action == action), "{action}");
+    }
+}
+
+#[tokio::test]
+async fn bootstrap_allows_a_role_and_takes_back_nothing_that_is_in_use() {
+    let s = Scenario::without_operator(Options::default()).await;
+    let policy =
+        s.create_policy("list", json!([{"Effect": "Allow", "Action": "acm:ListCertificates", "Resource": "*"}])).await;
+    s.install(Install { bootstrap_flags: format!("--allow-policy {policy}"), ..Install::default() }).await;
+    let account = json!({"name": "balancer", "policyArns": [policy]});
+    let workload = json!({"name": "balancer", "namespace": "ingress", "serviceAccount": account});
+    s.stack().apply(json!({"fargate": {"workloads": [workload]}})).await.wait_ready().await;
+    s.run_app(1).await;
+
     let nodes = s.create_service_role("nodes", "ec2.amazonaws.com").await;
     s.stack().patch(json!({"iam": {"nodeRoleArn": nodes}})).await;
     s.stack().wait_stalled(&format!("--allow-node-role {nodes}")).await;
@@ -75,7 +93,7 @@ async fn the_operator_has_what_it_needs_and_cannot_gain_more() {
 
     // What running nodes and pods depend on is not taken from under them.
     let bootstrap = format!("bootstrap --cluster {}", s.aws.cluster_name());
-    for in_use in [&balancer_arn, &nodes] {
+    for in_use in [&policy, &nodes] {
         let error = s.kfs(&bootstrap).args("--remove").arg(in_use).fails().await;
         assert!(error.contains("would not admit"), "{error}");
     }
@@ -83,10 +101,6 @@ async fn the_operator_has_what_it_needs_and_cannot_gain_more() {
     assert!(error.contains("still carry the boundary"), "{error}");
 
     delete_everything(&s).await;
-    let needed = permissions::needed_by(&s.aws, &roles.operator.arn).unwrap();
-    for action in ["iam:AttachRolePolicy", "iam:PassRole", "iam:DeleteRole", "eks:UntagResource"] {
-        assert!(needed.iter().any(|access| access.action == action), "{action}");
-    }
     s.kfs(&bootstrap).args("--delete").ok().await;
     let left = s.aws.snapshot().await.unwrap();
     assert_eq!(Vec::from_iter(left["roles"].as_object().unwrap().keys()), ["nodes"]);

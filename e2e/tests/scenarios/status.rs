@@ -8,7 +8,7 @@ use kfs_e2e::harness::{Scenario, eventually, text};
 use serde_json::{Value, json};
 
 #[tokio::test]
-async fn shows_the_stack_with_and_without_an_operator() {
+async fn shows_the_stack_with_its_cost_and_its_next_expiry() {
     let s = Scenario::start().await;
     assert!(s.kfs("status").fails().await.contains("no KarpenterFargateStack"));
     s.stack().apply(json!({})).await.wait_ready().await;
@@ -32,7 +32,11 @@ async fn shows_the_stack_with_and_without_an_operator() {
     {
         assert!(tree.contains(part), "{part}:\n{tree}");
     }
+}
 
+#[tokio::test]
+async fn a_watch_shows_a_new_rollout() {
+    let s = start().await;
     let lines = s.write_file("watch.jsonl", "");
     let mut watch = tokio::process::Command::from(s.program("kfs", s.env()));
     watch.args(["status", "--watch", "-o", "json"]).stdin(Stdio::null()).kill_on_drop(true);
@@ -45,6 +49,14 @@ async fn shows_the_stack_with_and_without_an_operator() {
     assert!(!watched().lines().next().unwrap().contains(text(&id)));
     drop(watch);
     assert!(s.kfs("status").ok().await.contains(&format!("waits for `kfs approve {}`", text(&id))));
+}
+
+#[tokio::test]
+async fn with_no_operator_it_looks_for_itself_and_writes_nothing() {
+    let s = start().await;
+    s.karpenter.publish_ami();
+    s.wait_drifted("AMIDrift", 2).await;
+    let id = s.stack().wait_rollout("default", "Pending").await["id"].take();
 
     s.operator().stop().await;
     s.kfs(&format!("approve {}", text(&id))).ok().await;
@@ -69,6 +81,13 @@ async fn shows_the_stack_with_and_without_an_operator() {
     {
         assert!(tree.contains(part), "{part}:\n{tree}");
     }
+}
+
+async fn start() -> Scenario {
+    let s = Scenario::start().await;
+    s.stack().apply(json!({})).await.wait_ready().await;
+    s.run_app(2).await;
+    s
 }
 
 async fn status(s: &Scenario) -> Value {
