@@ -1,3 +1,5 @@
+use std::sync::LazyLock;
+
 use kfs::desired::drift::{Edit, Node, predict};
 use kfs::desired::facts::{Network, Reach, SecurityGroup, Subnet};
 use kfs::desired::versions::Version;
@@ -41,29 +43,34 @@ fn nodes() -> Vec<Node> {
     [("a", "5", Some("cr-1")), ("b", "6", None), ("b", "7", None)].map(node).into()
 }
 
-fn drift(pool: [&Value; 2], class: [&Value; 2], minors: [u32; 2], nodes: &[Node]) -> Drift {
+static NETWORK: LazyLock<Network> = LazyLock::new(|| {
     let subnet = |id: &str| Subnet { id: id.into(), zone: id[..1].into(), reach: Reach::Private, tags: [].into() };
     let group = |id: &str| SecurityGroup { id: id.into(), name: format!("name-{id}"), tags: [].into() };
-    let network = Network {
+    Network {
         subnets: ["a1", "b1", "b2", "c1"].map(subnet).into(),
         security_groups: ["sg-1", "sg-2"].map(group).into(),
-    };
-    let amis = json!([{"id": "ami-1", "name": "amazon-eks-node-al2023-x86_64-standard-1.34-v1"}]);
-    let version = minors.map(|minor| Version::v1(minor, 0));
-    predict(
-        Edit {
-            drops_reserved_capacity: false,
-            has_unknown_image: false,
-            name: "p",
-            pool,
-            class,
-            amis: &amis,
-            version,
-            ca_bundle: [None; 2],
-            network: &network,
-        },
-        nodes,
-    )
+    }
+});
+static AMIS: LazyLock<Value> =
+    LazyLock::new(|| json!([{"id": "ami-1", "name": "amazon-eks-node-al2023-x86_64-standard-1.34-v1"}]));
+
+/// Changes nothing but these.
+fn edit<'a>(pool: [&'a Value; 2], class: [&'a Value; 2], minors: [u32; 2]) -> Edit<'a> {
+    Edit {
+        name: "p",
+        pool,
+        class,
+        amis: &AMIS,
+        version: minors.map(|minor| Version::v1(minor, 0)),
+        ca_bundle: [None; 2],
+        drops_reserved_capacity: false,
+        has_unknown_image: false,
+        network: &NETWORK,
+    }
+}
+
+fn drift(pool: [&Value; 2], class: [&Value; 2], minors: [u32; 2], nodes: &[Node]) -> Drift {
+    predict(edit(pool, class, minors), nodes)
 }
 
 /// Each row: a merge patch, the nodes that drift, those that may, and Karpenter's reason.
@@ -164,28 +171,14 @@ fn only_an_upgrade_to_a_new_class_hash_or_into_the_unknown_may_drift() {
 
 #[test]
 fn a_new_ca_bundle_drifts_every_node_from_1_12_on() {
-    let (pool, class, network) = (yaml(POOL), yaml(CLASS), Network::default());
-    let edit = |(minor, ca_bundle)| {
-        let (pool, class, version) = ([&pool; 2], [&class; 2], [Version::v1(minor, 0); 2]);
-        let drift = predict(
-            Edit {
-                drops_reserved_capacity: false,
-                has_unknown_image: false,
-                name: "p",
-                pool,
-                class,
-                amis: &Value::Null,
-                version,
-                ca_bundle,
-                network: &network,
-            },
-            &nodes(),
-        );
+    let (pool, class) = (yaml(POOL), yaml(CLASS));
+    let counts = |(minor, ca_bundle)| {
+        let drift = predict(Edit { ca_bundle, ..edit([&pool; 2], [&class; 2], [minor; 2]) }, &nodes());
         (drift.replaces, drift.may_replace)
     };
     let (old, new) = (Some("b2xk"), Some("bmV3"));
     let edits = [(12, [old, new]), (12, [None, new]), (12, [old, None]), (12, [old, old]), (11, [old, new])];
-    assert_eq!(edits.map(edit), [(3, 0), (0, 3), (0, 3), (0, 0), (0, 0)]);
+    assert_eq!(edits.map(counts), [(3, 0), (0, 3), (0, 3), (0, 0), (0, 0)]);
 }
 
 #[test]
