@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use kfs::api::{RolloutStatus, marks};
 use kfs::model::observed::Observed;
 use kfs::model::{Claim, Claims, Object};
-use kfs::rollout::{Aims, Ask, Book, Clearance, Karpenter, Outlook, Readiness, Situation, Subject, decide};
+use kfs::rollout::{Aims, Ask, Book, Clearance, Intent, Karpenter, Outlook, Readiness, Situation, Subject, decide};
 use serde_json::{Value, json};
 
 use crate::server::{applied, patched, stops};
@@ -157,8 +157,18 @@ impl Cluster {
     }
 
     pub fn decide_on(&self, aims: Option<&Aims>, readiness: &Readiness, seen: Option<&Observed>) -> Outlook {
+        self.decide_under(&intent(&self.spec), aims, readiness, seen)
+    }
+
+    fn decide_under(
+        &self,
+        intent: &Intent,
+        aims: Option<&Aims>,
+        readiness: &Readiness,
+        seen: Option<&Observed>,
+    ) -> Outlook {
         let Self { pools, asks, book, now, .. } = self;
-        let (intent, claims) = (&intent(&self.spec), &self.all_claims());
+        let claims = &self.all_claims();
         decide(Situation { intent, pools, claims, aims, readiness, asks, book, seen, now: *now })
     }
 
@@ -195,7 +205,11 @@ impl Cluster {
 
     /// One round of the holds' own loop, after a restart.
     pub fn look(&mut self) {
-        self.write(&self.decide(None, &Readiness::default()));
+        self.look_under(&intent(&self.spec));
+    }
+
+    pub fn look_under(&mut self, intent: &Intent) {
+        self.write(&self.decide_under(intent, None, &Readiness::default(), None));
     }
 
     /// The first half of a pass.

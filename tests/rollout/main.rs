@@ -15,4 +15,5 @@ mod server;
 mod sets;
 mod steps;
 mod strategies;
+mod teardown;
 mod wanted;
