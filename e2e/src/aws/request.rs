@@ -33,7 +33,7 @@ impl Request {
         };
         let is_cbor = header("smithy-protocol") == Some("rpc-v2-cbor");
         let mut params: Map<String, Value> = if is_cbor {
-            cbor::decode(&mut &*body).and_then(|params| params.as_object().cloned()).unwrap_or_default()
+            cbor::decode(body).and_then(|params| params.as_object().cloned()).unwrap_or_default()
         } else if speaks_xml(service) {
             fields(body).collect()
         } else {

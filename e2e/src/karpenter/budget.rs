@@ -1,9 +1,10 @@
 //! Disruption budgets.
 
+use croner::parser::{CronParser, Seconds, Year};
 use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use super::cron::Cron;
 use crate::json::{duration, items, text};
 
 /// How many of a pool's `nodes` may be disrupted for `reason` at `now`. With no matching budget, all.
@@ -32,8 +33,10 @@ pub fn is_active(budget: &Value, now: Timestamp) -> Option<bool> {
     let Some(schedule) = budget["schedule"].as_str() else {
         return Some(true);
     };
-    let since = now.checked_sub(duration(&budget["duration"])?).ok()?;
-    Some(Cron::parse(schedule)?.fires_within(since, now))
+    let since = Timestamp::from_second(now.as_second()).ok()?.checked_sub(duration(&budget["duration"])?).ok()?;
+    let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).sloppy_ranges(true).build();
+    let cron = parser.parse(&schedule.replace("@midnight", "@daily").replace('?', "*")).ok()?;
+    Some(cron.find_next_occurrence(&since.to_zoned(TimeZone::UTC), false).ok()?.timestamp() <= now)
 }
 
 #[cfg(test)]

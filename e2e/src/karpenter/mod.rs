@@ -13,7 +13,6 @@ mod collector;
 mod conditions;
 mod consolidation;
 mod controller;
-mod cron;
 mod deadlines;
 mod discovery;
 mod disruption;
