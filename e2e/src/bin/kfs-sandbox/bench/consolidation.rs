@@ -8,7 +8,7 @@ use kfs_e2e::harness::{Scenario, eventually, is_held_for, name};
 use serde_json::json;
 
 use super::measure::{median, peak_memory, until};
-use super::pools::{MANY_POOLS, pool_name, spec_with_pools};
+use super::pools::{MANY_POOLS, acknowledge_pools, pool_name, spec_with_pools};
 use super::population::{PODS_PER_NODE, Population};
 use super::table::Measurement;
 
@@ -57,23 +57,12 @@ async fn edits(s: &Scenario, nodes: usize) -> Result<(f64, f64)> {
         s.stack().patch(spec_with_pools(MANY_POOLS)).await;
         eventually("the undone edit holds nothing", async || held(s).await.is_empty()).await;
         acknowledge_pools(s).await;
+        s.stack().wait_ready().await;
+        s.stack().reconcile().await;
     }
     Ok((median(decided), median(written)))
 }
 
 async fn held(s: &Scenario) -> BTreeSet<String> {
     s.list("nodepool", "").await.iter().filter(|pool| is_held_for(pool, REASON)).map(name).collect()
-}
-
-/// As the stopped Karpenter would. The operator would otherwise keep polling, and an edit would queue behind that.
-async fn acknowledge_pools(s: &Scenario) {
-    for pool in s.list("nodepool", "").await {
-        let mut conditions = pool["status"]["conditions"].clone();
-        for condition in conditions.as_array_mut().into_iter().flatten() {
-            condition["observedGeneration"] = pool["metadata"]["generation"].clone();
-        }
-        s.patch_status("nodepool", &name(&pool), json!({"conditions": conditions})).await;
-    }
-    s.stack().wait_ready().await;
-    s.stack().reconcile().await;
 }

@@ -7,6 +7,7 @@ mod peer;
 mod pools;
 mod population;
 mod small;
+mod staged;
 mod table;
 mod withdrawal;
 
@@ -22,6 +23,9 @@ pub struct Args {
     /// The large fleet's NodeClaims and Nodes. Each has four pods, and a fifth of them change
     #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u16).range(30..))]
     nodes: u16,
+    /// The nodes of the staged rollout
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(30..))]
+    staged_nodes: u16,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -38,6 +42,12 @@ pub async fn run(args: Args) -> Result<()> {
     }
     if table.wants(&[Row::Fleet, Row::Churn, Row::Consolidation]) {
         fleet::run(&mut table, args.nodes.into()).await?;
+    }
+    if table.wants(&[Row::Staged, Row::Step]) {
+        staged::run(&mut table, args.staged_nodes.into()).await?;
+    }
+    if table.wants(&[Row::Pins]) {
+        table.add(Row::Pins, small::resync_with_pins().await?);
     }
     if table.wants(&[Row::Delays]) {
         table.add(Row::Delays, small::with_delays().await?);

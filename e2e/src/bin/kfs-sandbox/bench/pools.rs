@@ -1,5 +1,6 @@
 //! Stacks with many pools.
 
+use kfs_e2e::harness::{Scenario, name};
 use serde_json::{Value, json};
 
 /// The most that a stack may have.
@@ -13,4 +14,15 @@ pub fn spec_with_pools(count: usize) -> Value {
 
 pub fn pool_name(index: usize) -> String {
     if index == 0 { "default".into() } else { format!("pool-{index}") }
+}
+
+/// As the stopped Karpenter would. The operator would otherwise keep polling, and an edit would queue behind that.
+pub async fn acknowledge_pools(s: &Scenario) {
+    for pool in s.list("nodepool", "").await {
+        let mut conditions = pool["status"]["conditions"].clone();
+        for condition in conditions.as_array_mut().into_iter().flatten() {
+            condition["observedGeneration"] = pool["metadata"]["generation"].clone();
+        }
+        s.patch_status("nodepool", &name(&pool), json!({"conditions": conditions})).await;
+    }
 }

@@ -2,20 +2,21 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use kfs_e2e::Options;
-use kfs_e2e::aws::{Delays, Mark};
-use kfs_e2e::harness::{Install, Scenario, condition, eventually, name};
-use serde_json::json;
+use kfs_e2e::aws::{Call, Delays};
+use kfs_e2e::harness::{Install, Scenario, condition, eventually, items, name};
+use serde_json::{Value, json};
 
 use super::measure::{median, peak_memory, until};
 use super::peer::Peer;
-use super::pools::{MANY_POOLS, spec_with_pools};
+use super::pools::{MANY_POOLS, pool_name, spec_with_pools};
 use super::table::{Measurement, Row, Table};
 
 /// What the Karpenter module of terraform-aws-eks needs for a plan.
 const MOST_READS: usize = 32;
 const RESYNCS: usize = 3;
+const FAMILIES: [&str; 2] = ["bottlerocket", "al2023"];
 
 pub async fn beside_the_peer(table: &mut Table) -> Result<()> {
     let s = Scenario::start().await;
@@ -116,30 +117,52 @@ async fn repairs(s: &Scenario) -> Result<Measurement> {
     })
 }
 
-/// Where each resync begins among the product's calls.
-fn resyncs_since(s: &Scenario, mark: Mark) -> Vec<usize> {
-    let calls = s.aws.product_calls_since(mark).into_iter().enumerate();
-    calls.filter(|(_, call)| call.action == "DescribeCluster").map(|(index, _)| index).collect()
+/// Lets a spec settle. Returns the most AWS calls that `count` in one resync, and the writes of all.
+async fn settled_resyncs(s: &Scenario, spec: Value, count: impl Fn(&Call) -> bool) -> Result<(usize, usize)> {
+    s.stack().apply(spec).await.wait_ready().await;
+    s.stack().reconcile().await;
+    let (aws, audit) = (s.aws.mark(), s.audit.mark());
+    let begins = |call: &Call| call.action == "DescribeCluster";
+    let calls = eventually("the resyncs have run", async || {
+        Some(s.aws.product_calls_since(aws)).filter(|calls| calls.iter().filter(|call| begins(call)).count() > RESYNCS)
+    })
+    .await;
+    let starts = Vec::from_iter((0..calls.len()).filter(|index| begins(&calls[*index])));
+    let reads = starts.windows(2).map(|pair| calls[pair[0]..pair[1]].iter().filter(|call| count(call)).count()).max();
+    let writes = s.aws.product_writes_since(aws).len() + s.audit.writes_since(audit, s.operator().user())?.len();
+    Ok((reads.context("no resync")?, writes))
 }
 
 pub async fn resync() -> Result<Measurement> {
     let s = Scenario::start_with(Options::default(), Install::with_resync("4s")).await;
-    let (mut reads, mut writes) = (Vec::new(), 0);
-    for pools in [1, MANY_POOLS] {
-        s.stack().apply(spec_with_pools(pools)).await.wait_ready().await;
-        s.stack().reconcile().await;
-        let (aws, audit) = (s.aws.mark(), s.audit.mark());
-        let starts = eventually("the resyncs have run", async || {
-            Some(resyncs_since(&s, aws)).filter(|starts| starts.len() > RESYNCS)
-        })
-        .await;
-        reads.extend(starts.windows(2).map(|pair| pair[1] - pair[0]).max());
-        writes += s.aws.product_writes_since(aws).len() + s.audit.writes_since(audit, s.operator().user())?.len();
-    }
-    let (few, many) = (reads[0], reads[1]);
+    let (few, first) = settled_resyncs(&s, spec_with_pools(1), |_| true).await?;
+    let (many, second) = settled_resyncs(&s, spec_with_pools(MANY_POOLS), |_| true).await?;
+    let writes = first + second;
     Ok(Measurement {
         found: format!("{writes} writes; {few} reads for 1 pool, {many} for {MANY_POOLS}"),
         met: writes == 0 && few <= MOST_READS && few == many,
+    })
+}
+
+pub async fn resync_with_pins() -> Result<Measurement> {
+    let s = Scenario::start_with(Options::default(), Install::with_resync("4s")).await;
+    let spec = |count: usize| {
+        let ami = |index: usize| format!("{}@latest", FAMILIES[index % FAMILIES.len()]);
+        let class = |index| json!({"name": pool_name(index), "ami": ami(index), "amiPolicy": {"pin": true}});
+        let pool = |index| json!({"name": pool_name(index), "nodeClass": pool_name(index)});
+        json!({"nodeClasses": Value::from_iter((0..count).map(class)), "nodePools": Value::from_iter((0..count).map(pool))})
+    };
+    let (families, is_ssm) = (FAMILIES.len(), |call: &Call| call.service == "ssm");
+    let (few, first) = settled_resyncs(&s, spec(families), is_ssm).await?;
+    let (many, second) = settled_resyncs(&s, spec(MANY_POOLS), is_ssm).await?;
+    let pinned = items(&s.stack().status().await["nodeClasses"]).len();
+    ensure!(pinned == MANY_POOLS, "only {pinned} classes are pinned");
+    let writes = first + second;
+    Ok(Measurement {
+        found: format!(
+            "{writes} writes; {few} SSM reads for {families} classes of {families} families, {many} for {MANY_POOLS}"
+        ),
+        met: writes == 0 && (1..=families).contains(&few) && few == many,
     })
 }
 

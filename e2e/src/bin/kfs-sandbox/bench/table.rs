@@ -24,6 +24,12 @@ pub enum Row {
     Churn,
     /// Peak memory and the time to decide which pools an edit holds, with a large fleet
     Consolidation,
+    /// Writes and peak memory of a staged rollout of one large pool
+    Staged,
+    /// How soon that rollout's next step follows a soak
+    Step,
+    /// What a settled resync reads from SSM and writes, with pinned classes
+    Pins,
 }
 
 pub struct Measurement {
@@ -51,6 +57,9 @@ impl Row {
             Self::Consolidation => {
                 ["An edit that holds consolidation, large fleet", "64 MiB; grows no faster than the pods"]
             }
+            Self::Staged => ["A staged rollout of one large pool", "3 writes a node; 64 MiB"],
+            Self::Step => ["From a soak's end to the next step", "2 s"],
+            Self::Pins => ["A settled resync with pins", "no write; one SSM read for each family"],
         }
     }
 }
