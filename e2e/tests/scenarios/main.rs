@@ -28,6 +28,7 @@ mod runtime;
 mod sandbox;
 mod sandbox_aws;
 mod sandbox_karpenter;
+mod staged;
 mod status;
 mod support;
 mod upgrade;

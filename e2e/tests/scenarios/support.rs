@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kfs_e2e::harness::{Install, Scenario, condition, eventually, is_held_for, items, rollout_in, text};
+use kfs_e2e::harness::{Install, Scenario, condition, eventually, is_held_for, items, name, rollout_in, text};
 use kfs_e2e::{Options, aws};
 use kube::Api;
 use kube::runtime::{WatchStreamExt, reflector, watcher};
@@ -75,6 +75,10 @@ fn is_ready(status: &Value) -> bool {
 
 pub async fn is_held(s: &Scenario, pool: &str) -> bool {
     is_held_for(&s.get("nodepool", pool).await, "Drifted")
+}
+
+pub async fn fenced_nodes(s: &Scenario) -> Vec<String> {
+    s.list("node", "karpenterfargate.dev/fence").await.iter().map(name).collect()
 }
 
 pub async fn approve(s: &Scenario, id: &str) {

@@ -1,0 +1,8 @@
+//! Rollouts in steps, beside the Karpenter stand-in.
+
+mod canary;
+mod control;
+mod failures;
+mod setup;
+mod shapes;
+mod turnover;
