@@ -20,6 +20,8 @@ pub const APPLIED: &str = "karpenterfargate.dev/applied";
 pub const ROLLOUT: &str = "karpenterfargate.dev/rollout";
 /// Annotation on a pool that, set to `"true"`, keeps it held whatever is approved.
 pub const PAUSED: &str = "karpenterfargate.dev/paused";
+/// Annotation on a class whose version kfs has chosen, with that alias. One that the spec names has none.
+pub const PINNED: &str = "karpenterfargate.dev/pinned";
 /// Label on a Node whose `karpenter.sh/do-not-disrupt` is kfs's. Its value is the pool.
 pub const FENCE: &str = "karpenterfargate.dev/fence";
 /// Template annotation that makes every node of a retiring pool drift.

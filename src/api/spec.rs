@@ -313,6 +313,13 @@ impl StackSpec {
         }
     }
 
+    /// Whether it has a strategy, a limit on concurrency or a pin.
+    pub fn stages_rollouts(&self) -> bool {
+        !is_default(&self.rollouts)
+            || self.node_pools.iter().flatten().any(|pool| !is_default(&pool.strategy))
+            || self.node_classes.iter().flatten().any(|class| class.ami_policy.pin)
+    }
+
     /// The pools, or the default one when the field is omitted.
     pub fn pools(&self) -> Vec<NodePool> {
         let default = || vec![NodePool { name: super::DEFAULT_NAME.into(), ..NodePool::default() }];

@@ -25,7 +25,7 @@ pub struct CallCount {
 }
 
 impl Calls {
-    pub(super) fn new(write_deadline: WriteDeadline) -> Self {
+    pub fn new(write_deadline: WriteDeadline) -> Self {
         Self { counts: Family::default(), write_deadline }
     }
 }

@@ -12,6 +12,7 @@ mod error;
 pub mod fargate_profile;
 pub mod firewall;
 mod iam;
+pub mod images;
 pub mod instance_profile;
 pub mod instances;
 pub mod managed_policy;
@@ -23,6 +24,7 @@ pub mod role;
 pub mod role_policies;
 pub mod rule;
 pub mod spot_role;
+pub mod ssm;
 mod tags;
 
 pub use cache::Cache;

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{Kube, Query, lean};
 use crate::model::kinds::NODE_CLAIM;
 use crate::model::pool::{ClassRef, POOL_LABEL};
-use crate::model::{Claim, Condition, Result};
+use crate::model::{Claim, Condition, Object, Result};
 
 /// Every field has a default, so that no object can break a watch.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -51,6 +51,7 @@ impl NodeClaim {
             drift: condition("Drifted").map(|condition| condition.reason.clone()),
             chosen: condition("DisruptionReason").is_some(),
             deleting: self.metadata.deletion_timestamp.is_some(),
+            deleted_at: self.metadata.deletion_timestamp.as_ref().map(|time| time.0),
             initialized: condition("Initialized").is_some(),
             reserved: label("karpenter.sh/capacity-type").is_some_and(|kind| kind == "reserved"),
         })
@@ -70,6 +71,15 @@ pub async fn in_pool(kube: &Kube, pool: &str) -> Result<Vec<Claim>> {
 pub async fn instances(kube: &Kube) -> Result<Vec<String>> {
     kube.collect(Query::all(NODE_CLAIM), |claim: NodeClaim| claim.status.provider_id.rsplit('/').next().map(Into::into))
         .await
+}
+
+/// The id of the AMI of each of a class's nodes that is to stay.
+pub async fn images(kube: &Kube, class: &str) -> Result<Vec<String>> {
+    let image = |live: Object| {
+        let claim = NodeClaim::deserialize(&live.0).ok()?.summary()?;
+        live["status"]["imageID"].as_str().filter(|_| claim.class == class && !claim.deleting).map(Into::into)
+    };
+    kube.collect(Query::all(NODE_CLAIM), image).await
 }
 
 /// Whether one of these pools has a claim at this moment.

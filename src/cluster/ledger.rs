@@ -13,6 +13,7 @@ use super::HOME;
 use crate::desired::Manifest;
 use crate::desired::defaults::Resolved;
 use crate::desired::karpenter::Identity;
+use crate::desired::pins::Remembered;
 use crate::desired::versions::Version;
 use crate::model::fields::text;
 use crate::model::kinds::{CONFIG_MAP, Key};
@@ -38,6 +39,9 @@ pub struct Ledger {
     pub karpenter: Option<Identity>,
     /// The version that last finished rolling out.
     pub karpenter_version: Option<Version>,
+    /// The version that served before the last upgrade to another minor, to which the stack may return.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upgraded_from: Option<Version>,
     /// The CA bundle that Karpenter was last given, for when its Deployment has been deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ca_bundle: Option<String>,
@@ -51,7 +55,10 @@ pub struct Ledger {
     /// What became of the approvals that are for no managed pool. `rollout/` reads it.
     #[serde(skip_serializing_if = "Value::is_null")]
     pub approvals: Value,
-    /// Karpenter waits because of orphaned instances, or a default is kept although AWS has changed.
+    #[serde(skip_serializing_if = "Remembered::is_empty")]
+    pub pins: Remembered,
+    /// Karpenter waits because of orphaned instances, a default is kept although AWS has changed, or the spec has a
+    /// strategy or a pin.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stops_first_release: bool,
     /// How CoreDNS was before a stack first moved it.
@@ -95,6 +102,13 @@ impl Ledger {
             tracing::warn!(%error, "the ledger is unreadable and will be written anew");
             Self::default()
         }))
+    }
+
+    /// Notes that a version has finished rolling out.
+    pub fn note_serving(&mut self, version: Version) {
+        if let Some(before) = self.karpenter_version.replace(version).filter(|before| before.line() != version.line()) {
+            self.upgraded_from = (before < version).then_some(before);
+        }
     }
 
     pub fn manifest(&self) -> Manifest {

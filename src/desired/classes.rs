@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::Manifest;
 use super::node_fields::{self, fill};
+use super::pins::Policy;
 use super::versions::Version;
 use crate::api::NodeClass;
 use crate::model::class::ClassSpec;
@@ -49,6 +50,7 @@ pub fn render(class: &NodeClass, defaults: &Defaults) -> Result<Manifest> {
         _ => fill(&mut spec, "amiSelectorTerms", terms),
     }
     check_family(&path, class, &spec, defaults.kubernetes)?;
+    Policy::of(&path, &class.ami_policy, &spec)?;
 
     if spec.get("role").is_none() && spec.get("instanceProfile").is_none() {
         match defaults.instance_profile {

@@ -17,6 +17,7 @@ pub mod known_fields;
 mod manifest;
 pub mod names;
 pub mod node_fields;
+pub mod pins;
 pub mod pools;
 pub mod profiles;
 pub mod roles;
@@ -30,6 +31,7 @@ pub mod tags;
 pub mod tuning;
 pub mod validation;
 pub mod versions;
+pub mod way_back;
 pub mod workloads;
 
 pub use manifest::Manifest;

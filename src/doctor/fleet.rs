@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::finding::{Findings, Known, Level, command};
 use super::site::Site;
 use crate::desired::selectors::{self, Unmatched};
+use crate::model::ami::Family;
 use crate::model::class::{ClassSpec, FAULTS};
 use crate::model::pool::{Budget, DRIFTED, PoolSpec};
 use crate::model::{Condition, Object, Reason, Result, listing};
@@ -166,7 +167,11 @@ pub fn drift(site: &Site, found: &mut Findings) -> Result<()> {
         if let Some((family, "latest")) = class.as_ref().and_then(ClassSpec::alias) {
             let cause =
                 format!("pool {name} follows {family}@latest with no hold, so each AMI release replaces all its nodes");
-            found.warning(Reason::UnpinnedAmi, cause, format!("pin the alias to a version, or {hold}"));
+            let pin = match pool.is_labelled() && family.parse::<Family>().is_ok() {
+                true => "set amiPolicy.pin on its class, which replaces no node",
+                false => "pin the alias to a version",
+            };
+            found.warning(Reason::UnpinnedAmi, cause, format!("{pin}, or {hold}"));
         }
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! Changes, problems, and typed views of what kfs reads from a cluster. No I/O.
 
+pub mod ami;
 mod change;
 mod claim;
 pub mod class;
@@ -17,6 +18,7 @@ pub mod pod;
 pub mod policy;
 pub mod pool;
 mod problem;
+pub mod progress;
 pub mod quantity;
 mod reason;
 pub mod requirements;

@@ -25,7 +25,7 @@ pub struct Basis {
 pub async fn run(context: Context<'_>) -> Result<Basis> {
     let Context { out, stack, spec, books, claims, .. } = context;
     let mut fleet = Fleet::read(out.kube()).await?;
-    let goal = Box::pin(context.resolver().goal(&fleet, spec.core_dns.placement)).await;
+    let goal = Box::pin(context.resolver().pinned_goal(&fleet, spec.core_dns.placement)).await;
     // A stack that is in the wrong cluster, or would start a second Karpenter, touches nothing.
     if !stack.has_finalizer() {
         goal.as_ref().map_err(Clone::clone)?;

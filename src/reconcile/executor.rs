@@ -125,6 +125,11 @@ impl<'a> Writer<'a> {
         self.executor.kube
     }
 
+    /// The stack as the pass found it.
+    pub fn stack(self) -> &'a Object {
+        self.executor.stack
+    }
+
     pub fn owner(self) -> Owner<'a> {
         Owner { stack: self.executor.stack.name(), adopt: self.executor.stack.spec()["adopt"] == true }
     }

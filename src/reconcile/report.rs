@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::api::{AwsStatus, PoolStatus, RolloutStatus};
+use crate::api::{AwsStatus, ClassStatus, PoolStatus, RolloutStatus};
 use crate::desired::versions::Version;
 use crate::model::{Change, Problem};
 
@@ -47,6 +47,7 @@ pub struct Report {
     pub reached: BTreeSet<Stage>,
     /// `None` if the pass did not get as far as counting them.
     pub pools: Option<Vec<PoolStatus>>,
+    pub classes: Vec<ClassStatus>,
     pub orphaned_instances: Option<RolloutStatus>,
     pub approve_all: Option<String>,
     pub aws: AwsStatus,

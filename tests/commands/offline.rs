@@ -20,6 +20,7 @@ fn valid_stacks_pass() {
                  status: {observedGeneration: 3}\n---\n{apiVersion: v1, kind: Namespace}";
     for file in [
         include_str!("../../examples/stack.yaml").into(),
+        include_str!("../../examples/self-patching.yaml").into(),
         saved.into(),
         stack("tags:\n  suspend: yes"),
         stack("karpenter: {resources: {cpu: 2, memory: 3Gi}}"),
@@ -59,6 +60,37 @@ fn each_mistake_is_named_with_its_place_and_its_fix() {
         ("nodeClasses: [{name: default, spec: {amiFamily: AL2023}}]".into(), &["al2023@latest"]),
     ] {
         let output = kfs(PLAN, &stack(&spec));
+        assert!(output.code == 1 && parts.iter().all(|part| output.stderr.contains(part)), "{spec}: {}", output.stderr);
+    }
+}
+
+#[test]
+fn a_bad_strategy_or_pin_is_refused_with_its_field_and_its_fix() {
+    let strategy =
+        |own: &str| format!("nodePools: [{{name: a, strategy: {own}}}, {{name: b, strategy: {{after: [a]}}}}]");
+    let window = |fields: &str| strategy(&format!("{{soak: 10m, windows: [{{{fields}}}]}}"));
+    let class = |fields: &str| format!("nodeClasses: [{{name: default, {fields}}}]");
+    let pinned_by = |term: &str| {
+        class(&format!("amiPolicy: {{pin: true}}, spec: {{amiFamily: AL2023, amiSelectorTerms: [{{{term}}}]}}"))
+    };
+    for (spec, field, cause) in [
+        (strategy("{steps: [50%, 25%]}"), "[a].strategy.steps[1]", "let the steps rise"),
+        (strategy("{after: [b]}"), "[a].strategy.after", "circle"),
+        (strategy("{after: [c]}"), "[a].strategy.after", "no pool \"c\""),
+        (strategy("{soak: 1d}"), "strategy.soak", "1d"),
+        (window("schedule: '0 25 * * *', duration: 4h"), "windows[0].schedule", "cron line"),
+        (window("schedule: '0 2 * * *', duration: 4h, timeZone: CEST"), "windows[0].timeZone", "Europe/Berlin"),
+        (window("schedule: '0 2 * * *', duration: 5m"), "windows[0].duration", "at least 11m"),
+        ("rollouts: {concurrency: 0}".into(), "spec.rollouts.concurrency", "minimum"),
+        (class("ami: windows2022@latest, amiPolicy: {pin: true}, spec: {role: own}"), "amiPolicy.pin", "Windows"),
+        (pinned_by("id: ami-0123456789abcdef0"), "[default].amiPolicy.pin", "only an alias"),
+        (pinned_by("name: golden"), "[default].amiPolicy.pin", "only an alias"),
+        (pinned_by("tags: {os: golden}"), "[default].amiPolicy.pin", "only an alias"),
+        (class("amiPolicy: {minimumAge: 72h}"), "amiPolicy.minimumAge", "set pin to true"),
+        (class("amiPolicy: {pin: true, minimumAge: 3d}"), "amiPolicy.minimumAge", "3d"),
+    ] {
+        let output = kfs(PLAN, &stack(&spec));
+        let parts = ["standard input:6:", field, cause, "Fix: "];
         assert!(output.code == 1 && parts.iter().all(|part| output.stderr.contains(part)), "{spec}: {}", output.stderr);
     }
 }

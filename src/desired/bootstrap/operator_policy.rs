@@ -208,10 +208,14 @@ fn others(cluster: &Cluster, grants: &Grants) -> Vec<Value> {
         "events:TagResource",
         "events:UntagResource",
     ];
+    let public = |path| format!("arn:{}:ssm:{}::parameter/aws/service/{path}/*", cluster.partition, cluster.region);
     vec![
         allow(
-            "ReadNetwork",
+            "ReadRegion",
             &[
+                // CloudWatch shows composite alarms only to those who may describe all.
+                "cloudwatch:DescribeAlarms",
+                "ec2:DescribeImages",
                 "ec2:DescribeInstances",
                 "ec2:DescribeRouteTables",
                 "ec2:DescribeSecurityGroups",
@@ -221,6 +225,7 @@ fn others(cluster: &Cluster, grants: &Grants) -> Vec<Value> {
             json!("*"),
             When::default().and("StringEquals", "aws:RequestedRegion", json!(cluster.region)),
         ),
+        always("ReadAmiReleases", &["ssm:GetParameter"], json!(["bottlerocket", "eks/optimized-ami"].map(public))),
         always("OwnQueue", &own_queue, json!(queue)),
         always(
             "ReadSuppliedQueues",

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::checked_write::{Checked, Edit};
+use crate::api::marks;
 use crate::cluster::apply;
 use crate::cluster::fleet::Fleet;
 use crate::desired::{Manifest, classes};
@@ -28,9 +29,9 @@ pub async fn run(checked: Checked<'_>, fleet: &mut Fleet, claims: &Claims) -> Ha
     for (name, manifest) in &checked.goal.classes {
         let live = fleet.classes.iter_mut().find(|live| live.name() == name);
         let usable = live.as_ref().is_some_and(|live| !live.is_deleting() && live.is_ours());
-        let reached = match manifest {
-            Ok(manifest) => converge(checked, manifest, live, claims).await,
-            Err(problem) => Err(problem.clone()),
+        let reached = match (manifest, checked.goal.pins.classes.get(name)) {
+            (Err(problem), _) | (_, Some(Err(problem))) => Err(problem.clone()),
+            (Ok(manifest), _) => converge(checked, manifest, live, claims).await,
         };
         let otherwise = if usable { Progress::Present } else { Progress::Missing };
         progress.insert(name.clone(), checked.out.check(reached).unwrap_or(otherwise));
@@ -86,6 +87,13 @@ fn readiness(path: &str, live: &Object) -> Result<()> {
     let says = |condition: &Condition| {
         format!("Karpenter reports {}: {}", condition.reason.as_str(), condition.message.as_str())
     };
+    // As after an upgrade of the control plane to a version that the release is older than.
+    let lacks_image = failures.iter().find(|condition| condition.reason == "AMINotFound");
+    if let Some((condition, alias)) = lacks_image.zip(live.annotation(marks::PINNED)) {
+        let cause = format!("the class is pinned to {alias}, and {}", says(condition));
+        let fix = "name a release that exists for this Kubernetes version. Once the nodes run it, @latest stays there";
+        return Err(Problem::stalled(Reason::NodeClassNotReady, cause, fix).at(format!("{path}.ami")));
+    }
     for (reason, field, fix) in FAULTS {
         if let Some(condition) = failures.iter().find(|condition| condition.reason == reason) {
             return Err(

@@ -21,7 +21,7 @@ pub async fn aims(out: Writer<'_>, intent: &Intent, goal: &Goal, fleet: &Fleet, 
         pools: goal.pools.iter().map(|(pool, manifest)| (pool.name.as_str(), manifest.as_ref().ok())).collect(),
         classes: goal.classes.iter().map(|(name, manifest)| (name.as_str(), manifest.as_ref().ok())).collect(),
         karpenter: karpenter(goal),
-        pins: Default::default(),
+        pins: goal.offers(),
     };
     let mut aims = survey.aims();
     let mut pods = None;

@@ -1,6 +1,9 @@
 //! The spec and the cluster's facts, checked and rendered: what a pass aims at.
 
+use std::collections::BTreeMap;
+
 use super::install::Install;
+use super::pins::Pins;
 use super::releases::Choice;
 use crate::api::{NodePool, Placement, StackSpec, StringMap};
 use crate::cluster::ledger::Ledger;
@@ -10,7 +13,7 @@ use crate::desired::interruption::Queue;
 use crate::desired::names::Names;
 use crate::desired::roles::RoleRefs;
 use crate::desired::tuning::Tuning;
-use crate::desired::versions::Since;
+use crate::desired::versions::{Since, Version};
 use crate::desired::{Manifest, karpenter};
 use crate::model::Result;
 
@@ -34,6 +37,7 @@ pub struct Goal {
     /// An invalid class or pool keeps its place, so that it is never mistaken for a removed one.
     pub classes: Vec<(String, Result<Manifest>)>,
     pub pools: Vec<(NodePool, Result<Manifest>)>,
+    pub pins: Pins,
 }
 
 impl Goal {
@@ -45,8 +49,22 @@ impl Goal {
         self.pools.iter().find(|(pool, _)| pool.name == name)?.1.as_ref().ok()
     }
 
+    /// For each pinned class that follows `@latest`, the version that it is offered.
+    pub fn offers(&self) -> BTreeMap<&str, Option<&str>> {
+        let following =
+            self.pins.classes.iter().filter(|(_, pin)| !pin.as_ref().is_ok_and(|pin| pin.policy.explicit.is_some()));
+        following
+            .map(|(class, pin)| (class.as_str(), pin.as_ref().ok().and_then(|pin| pin.offered.as_deref())))
+            .collect()
+    }
+
     pub fn ca_bundle(&self) -> Option<&str> {
         karpenter::ca_bundle(&self.spec.karpenter)
+    }
+
+    /// The version that IAM and events are prepared for. On the way back, the newer one keeps them until it has gone.
+    pub fn newest_version(&self) -> Version {
+        self.install.version.map_or(self.karpenter.version, |serving| serving.max(self.karpenter.version))
     }
 
     /// From what to what, if another Karpenter is to run. One that has been removed is of an unknown version.
@@ -78,7 +96,9 @@ impl Goal {
     pub fn note_in(&self, ledger: &mut Ledger) {
         let keeps_what_has_changed =
             !self.defaults.outdated(&self.spec.subnet_ids, &self.cluster, &self.network).is_empty();
-        ledger.stops_first_release = keeps_what_has_changed || self.orphans.as_ref().is_ok_and(|ids| !ids.is_empty());
+        let has_orphans = self.orphans.as_ref().is_ok_and(|ids| !ids.is_empty());
+        ledger.stops_first_release = keeps_what_has_changed || has_orphans || self.spec.stages_rollouts();
+        ledger.pins = self.pins.remembered.clone();
         ledger.defaults = Some(self.defaults.clone());
     }
 }

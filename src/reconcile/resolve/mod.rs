@@ -4,6 +4,7 @@ mod defaults;
 mod goal;
 mod install;
 pub mod orphans;
+mod pins;
 mod releases;
 mod resolver;
 

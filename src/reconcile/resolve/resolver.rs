@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::goal::Goal;
 use super::install::Install;
+use super::pins::{Pinner, Pins};
 use super::releases::{Chooser, Releases};
 use super::{defaults, orphans};
 use crate::api::{NodeClass, Placement, StackSpec};
@@ -38,7 +39,8 @@ impl Resolver<'_> {
         let (network, install) =
             futures::join!(aws::network::observe(aws, &cluster.vpc_id), Install::find(out, &spec.karpenter, ledger));
         let (network, install) = (network?, install?);
-        let karpenter = Chooser { out, aws, spec: &spec.karpenter, releases }.choose(&cluster, &install).await?;
+        let chooser = Chooser { out, aws, stack: spec, upgraded_from: ledger.upgraded_from, releases };
+        let karpenter = chooser.choose(&cluster, &install).await?;
         let orphans = self.orphans(&install).await?;
 
         let mut resolved = match ledger.defaults.clone() {
@@ -97,7 +99,18 @@ impl Resolver<'_> {
             orphans,
             classes,
             pools,
+            pins: Pins::default(),
         })
+    }
+
+    /// The same with each pinned class on its release, for a pass that writes classes.
+    pub async fn pinned_goal(self, fleet: &Fleet, core_dns: Placement) -> Result<Goal> {
+        let (out, aws, before) = (self.out, self.aws, self.ledger.pins.clone());
+        let mut goal = self.goal(fleet, core_dns).await?;
+        let pinner =
+            Pinner { out: out.stage(Stage::NodePools), aws, fleet, kubernetes: goal.cluster.minor, before: &before };
+        goal.pins = Box::pin(pinner.pin(&goal.spec, &mut goal.classes)).await?;
+        Ok(goal)
     }
 
     /// The stack's cluster, provided that it is the one whose API server this is.
