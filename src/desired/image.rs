@@ -17,6 +17,11 @@ pub fn own(image: Option<&str>) -> Option<&str> {
     image.filter(|image| repository(image) != *image)
 }
 
+/// The version that a spec spells out, before any check.
+pub fn named(spec: &Karpenter) -> Option<Version> {
+    spec.version.as_ref().map_or_else(|| Version::of_image(spec.image.as_deref()?), |version| version.parse().ok())
+}
+
 /// The version that a spec asks for, by its `version` or by its image's tag.
 pub fn version(spec: &Karpenter, installed: Option<Version>, kubernetes: Option<u32>) -> Result<Version> {
     let chosen = versions::choose(spec, installed, kubernetes);

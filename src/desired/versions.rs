@@ -233,7 +233,9 @@ pub fn choose(spec: &Karpenter, installed: Option<Version>, kubernetes: Option<u
         }
         if version.line() < installed.line() {
             return refuse(
-                format!("{version} would downgrade the installed {installed}, which Karpenter does not support"),
+                format!(
+                    "{version} would downgrade the installed {installed}, and a stack returns only to the minor that it was last upgraded from"
+                ),
                 format!("set {installed} or later"),
             );
         }

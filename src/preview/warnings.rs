@@ -1,6 +1,6 @@
 //! What a plan must say beside its counts: what no hold stops, and approvals that do nothing.
 
-use crate::desired::Manifest;
+use crate::desired::{Manifest, way_back};
 use crate::model::fields::items;
 use crate::model::forecast::{Forecast, PoolMode};
 use crate::model::pool::PoolSpec;
@@ -15,6 +15,7 @@ pub fn of(basis: &Basis, forecast: &Forecast, live: Option<&Object>) -> Vec<Stri
     warnings.extend(unheld_consolidation(basis, forecast));
     warnings.extend(overridden_budgets(basis, forecast));
     let Basis { goal, .. } = basis;
+    warnings.extend(goal.install.version.and_then(|from| way_back::warning(from, goal.karpenter.version)));
     if goal.tuning.repairs_nodes()
         && (goal.changes_settings() || !forecast.pools.iter().all(|pool| pool.rollouts.is_empty()))
     {

@@ -3,7 +3,7 @@
 //!
 //! `KFS_UPSTREAM_DATA` names a folder with `<version>/aws.json` and `<version>/rendered.yaml`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -197,6 +197,39 @@ fn deployment_and_its_companions() {
                 upstream.object("ServiceAccount").pointer(pointer),
                 "{version}"
             );
+        }
+    }
+}
+
+/// Each field's path, with its default and whether it is required.
+fn promises(path: String, schema: &Value, is_required: bool, found: &mut BTreeMap<String, (Value, bool)>) {
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        promises(format!("{path}.{name}"), field, items(&schema["required"]).contains(&json!(name)), found);
+    }
+    if let Some(item) = schema.get("items") {
+        promises(format!("{path}[]"), item, false, found);
+    }
+    found.insert(path, (schema["default"].clone(), is_required));
+}
+
+/// The way back from an upgrade rests on this: an older controller runs under the newer CRDs.
+#[test]
+fn no_minors_crds_drop_a_field_or_add_one_that_an_older_controller_would_have_to_write() {
+    let folder = PathBuf::from(std::env::var_os("KFS_UPSTREAM_DATA").unwrap_or_default());
+    for pair in upstream("CRDs").windows(2) {
+        for file in ["karpenter.sh_nodepools", "karpenter.sh_nodeclaims", "karpenter.k8s.aws_ec2nodeclasses"] {
+            let [older, newer] = [pair[0].version, pair[1].version].map(|version| {
+                let text = std::fs::read_to_string(folder.join(format!("{version}/crds/{file}.yaml"))).unwrap();
+                let (crd, mut found): (Value, _) = (serde_saphyr::from_str(&text).unwrap(), BTreeMap::new());
+                promises(String::new(), &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], false, &mut found);
+                found
+            });
+            assert!(older.len() > 20 && older.keys().all(|path| newer.contains_key(path)), "{file}");
+            let has_parent = |path: &str| path.rsplit_once('.').is_some_and(|(parent, _)| older.contains_key(parent));
+            for (path, (default, is_required)) in newer.iter().filter(|(path, _)| has_parent(path)) {
+                let (old_default, was_required) = older.get(path).cloned().unwrap_or_default();
+                assert!(*default == old_default && (was_required || !is_required), "{} {path}", pair[1].version);
+            }
         }
     }
 }

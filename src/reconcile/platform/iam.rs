@@ -94,8 +94,7 @@ pub fn owned_roles(spec: &StackSpec, roles: &RoleRefs, names: &Names) -> BTreeSe
 async fn controller(infra: Infra<'_>, goal: &Goal, node_roles: &[String]) -> bool {
     let Goal { cluster, install, .. } = goal;
     let has_provider = infra.out.stage(Stage::Cluster).check(check_oidc_provider(infra, goal).await).is_some();
-    // Each version's permissions include those of the ones before, whose pods may still be serving.
-    let version = goal.karpenter.version.max(install.version.unwrap_or(goal.karpenter.version));
+    let version = goal.newest_version();
     // Karpenter reads its old queue until it has been pointed at one that exists.
     let still_read =
         install.deployment.as_ref().filter(|_| install.is_ours()).and_then(|live| setting(live, QUEUE_VARIABLE));

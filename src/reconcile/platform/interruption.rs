@@ -27,7 +27,7 @@ pub async fn run(infra: Infra<'_>, goal: &Goal) -> Outcome {
         return outcome;
     }
     if wanted.owned {
-        for rule in rules(&goal.cluster, goal.karpenter.version, &wanted.arn) {
+        for rule in rules(&goal.cluster, goal.newest_version(), &wanted.arn) {
             let ensure = async {
                 let live = rule::observe(infra.aws, &rule.name).await?;
                 infra.out.write_aws(rule::diff(&rule, &goal.tags, live.as_ref())?).await

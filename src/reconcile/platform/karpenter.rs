@@ -191,7 +191,7 @@ async fn converge(
             infra.books.remember(|ledger| note_settings(ledger, goal, chosen)).await?;
             check_rolled_out(infra.out.kube(), &goal.install.identity.pods(), live).await?;
             outcome.rolled_out = chosen.is_goal;
-            infra.books.remember(|ledger| ledger.karpenter_version = Some(release.version)).await?;
+            infra.books.remember(|ledger| ledger.note_serving(release.version)).await?;
             infra.out.report(|report| report.karpenter_version = Some(release.version));
             match needs.profile {
                 true => {

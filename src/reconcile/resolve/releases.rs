@@ -4,13 +4,13 @@
 use std::sync::{Arc, Mutex};
 
 use super::install::Install;
-use crate::api::Karpenter;
+use crate::api::StackSpec;
 use crate::aws::{Aws, ecr};
 use crate::cluster::stored_release;
 use crate::desired::facts::{Cluster, ecr_region};
-use crate::desired::image;
 use crate::desired::karpenter::{Release, VERSION_LABEL};
 use crate::desired::versions::{OLDEST, Version};
+use crate::desired::{image, way_back};
 use crate::model::kinds::SECRET;
 use crate::model::{Object, Problem, Reason, Result};
 use crate::reconcile::executor::Writer;
@@ -20,7 +20,7 @@ use crate::sync::lock;
 
 #[derive(Debug)]
 pub struct Choice {
-    /// The version that IAM, events and pools are prepared for.
+    /// The version that is to run, and that pools are prepared for.
     pub version: Version,
     /// The one that the cluster has, if it is known.
     pub current: Option<Version>,
@@ -67,13 +67,14 @@ impl Releases {
 pub struct Chooser<'a> {
     pub out: Writer<'a>,
     pub aws: &'a Aws,
-    pub spec: &'a Karpenter,
+    pub stack: &'a StackSpec,
+    pub upgraded_from: Option<Version>,
     pub releases: &'a Releases,
 }
 
 impl Chooser<'_> {
     pub async fn choose(self, cluster: &Cluster, install: &Install) -> Result<Choice> {
-        let Self { out, spec, releases, .. } = self;
+        let (Self { out, releases, .. }, spec) = (self, &self.stack.karpenter);
         let stored_in = out.kube().get(&stored_release::key()).await?;
         let stored = stored_in.as_ref().and_then(|live| releases.unpacked(live));
         // A release is stored before its Deployment is written, and until then the Deployment says what runs.
@@ -84,7 +85,7 @@ impl Chooser<'_> {
         let current = applied.or(kept).or(install.version);
 
         let installed = install.version.or(current.filter(|_| spec.version.is_none()));
-        let asked = image::version(spec, installed, Some(cluster.minor));
+        let asked = self.asked(installed, cluster.minor);
         let version = asked.clone().or_else(|problem| {
             out.note(problem.clone());
             current.filter(|version| version.line() >= OLDEST.line()).ok_or(problem)
@@ -103,8 +104,20 @@ impl Chooser<'_> {
         Ok(Choice { version, current, image, target, stored, stored_in })
     }
 
+    /// The version that the stack asks for, if it may have it.
+    fn asked(self, installed: Option<Version>, kubernetes: u32) -> Result<Version> {
+        let spec = &self.stack.karpenter;
+        let earlier =
+            image::named(spec).filter(|named| self.upgraded_from.is_some_and(|from| from.line() == named.line()));
+        match earlier.zip(installed).filter(|(earlier, installed)| earlier.line() < installed.line()) {
+            Some((earlier, installed)) => way_back::check(self.stack, installed, earlier)
+                .and_then(|()| image::version(spec, Some(earlier), Some(kubernetes))),
+            None => image::version(spec, installed, Some(kubernetes)),
+        }
+    }
+
     async fn fetched(self, source: &str, version: Version) -> Result<Arc<Release>> {
-        let key = format!("fetch {source}:{version} with {:?}", self.spec.chart_pull_secret);
+        let key = format!("fetch {source}:{version} with {:?}", self.stack.karpenter.chart_pull_secret);
         let last = lock(&self.releases.fetched).clone().filter(|(fetched, _)| *fetched == key);
         match last {
             Some((_, Ok(release))) => return Ok(release),
@@ -118,7 +131,7 @@ impl Chooser<'_> {
 
     async fn fetch(self, source: &str, version: Version) -> Result<Release> {
         let registry = registry::registry_of(source);
-        if let Some(reference) = &self.spec.chart_pull_secret {
+        if let Some(reference) = &self.stack.karpenter.chart_pull_secret {
             let key = SECRET.within(reference.namespace.as_deref().unwrap_or("kfs-system"), &reference.name);
             let field = "spec.karpenter.chartPullSecret";
             let secret = self.out.kube().get(&key).await.map_err(|problem| problem.at(field))?;
