@@ -366,6 +366,21 @@ spec:
                       nullable: true
                       pattern: ^(al2|al2023|bottlerocket|windows20[0-9]{2})@[A-Za-z0-9._-]+$
                       type: string
+                    amiPolicy:
+                      description: Whether a new release of the AMI waits for a rollout.
+                      properties:
+                        minimumAge:
+                          description: "Ignore releases younger than this, such as 72h. Default: 0s."
+                          minLength: 2
+                          nullable: true
+                          pattern: ^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$
+                          type: string
+                        pin:
+                          description: >-
+                            Keep the class on the release that its nodes run. A newer one is a pending
+                            rollout.
+                          type: boolean
+                      type: object
                     annotations:
                       additionalProperties:
                         type: string
@@ -453,7 +468,7 @@ spec:
                     rollout:
                       description: >-
                         Manual (the default) keeps drifted nodes until their rollout is in
-                        spec.approvals. Automatic lets Karpenter replace them at once.
+                        spec.approvals. Automatic needs no approval, and follows the strategy if there is one.
                       enum:
                       - Manual
                       - Automatic
@@ -464,6 +479,92 @@ spec:
                         categories c, m and r, generations above 2 and, unless it is static, a limit of 1000 CPUs.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                    strategy:
+                      description: >-
+                        How its rollouts are staged. Its fields win over those of
+                        spec.rollouts.strategy.
+                      properties:
+                        after:
+                          description: The pools that must have finished first.
+                          items:
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                          maxItems: 100
+                          nullable: true
+                          type: array
+                        alarms:
+                          description: >-
+                            Names of CloudWatch alarms. One in ALARM fails the rollout, and one that cannot
+                            be read lets no step pass.
+                          items:
+                            maxLength: 255
+                            minLength: 1
+                            type: string
+                          maxItems: 20
+                          nullable: true
+                          type: array
+                        onFailure:
+                          description: >-
+                            Stop (the default) holds the pool. Revert also puts a pinned AMI back, and
+                            rolls the new nodes onto it.
+                          enum:
+                          - Stop
+                          - Revert
+                          - null
+                          nullable: true
+                          type: string
+                        soak:
+                          description: "How long all must stay healthy after each step, such as 10m. Default: 0s."
+                          minLength: 2
+                          nullable: true
+                          pattern: ^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$
+                          type: string
+                        steps:
+                          description: "How many of the old nodes have been replaced after each step, such as [1, 25%, 100%]. The last step is always all of them. Default: one step."
+                          items:
+                            description: >-
+                              IntOrString is a type that can hold an int32 or a string. When used in JSON or
+                              YAML marshalling and unmarshalling, it produces or consumes the inner type. This
+                              allows you to have, for example, a JSON field that can accept a name or number.
+                            x-kubernetes-int-or-string: true
+                          maxItems: 20
+                          nullable: true
+                          type: array
+                        timeout:
+                          description: "A step fails if it is not healthy this long after it began or last replaced a node. Default: 30m."
+                          minLength: 2
+                          nullable: true
+                          pattern: ^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$
+                          type: string
+                        windows:
+                          description: "When nodes may be replaced. Omitted: at any time."
+                          items:
+                            properties:
+                              duration:
+                                description: How long it stays open, such as 4h.
+                                minLength: 2
+                                pattern: ^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$
+                                type: string
+                              schedule:
+                                description: When it opens, as a cron line such as "0 2 * * 1-4".
+                                maxLength: 100
+                                minLength: 1
+                                type: string
+                              timeZone:
+                                description: "The schedule's zone, such as Europe/Berlin. Default: UTC."
+                                maxLength: 64
+                                minLength: 1
+                                nullable: true
+                                type: string
+                            required:
+                            - duration
+                            - schedule
+                            type: object
+                          maxItems: 20
+                          nullable: true
+                          type: array
+                      type: object
                   required:
                   - name
                   type: object
@@ -473,6 +574,101 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              rollouts:
+                description: How rollouts are staged, for all pools.
+                properties:
+                  concurrency:
+                    description: "How many pools may roll at once. Omitted: no limit."
+                    format: int64
+                    maximum: 100.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  strategy:
+                    description: The strategy of every pool. A pool's own fields win.
+                    properties:
+                      after:
+                        description: The pools that must have finished first.
+                        items:
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        maxItems: 100
+                        nullable: true
+                        type: array
+                      alarms:
+                        description: >-
+                          Names of CloudWatch alarms. One in ALARM fails the rollout, and one that cannot
+                          be read lets no step pass.
+                        items:
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        maxItems: 20
+                        nullable: true
+                        type: array
+                      onFailure:
+                        description: >-
+                          Stop (the default) holds the pool. Revert also puts a pinned AMI back, and
+                          rolls the new nodes onto it.
+                        enum:
+                        - Stop
+                        - Revert
+                        - null
+                        nullable: true
+                        type: string
+                      soak:
+                        description: "How long all must stay healthy after each step, such as 10m. Default: 0s."
+                        minLength: 2
+                        nullable: true
+                        pattern: ^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$
+                        type: string
+                      steps:
+                        description: "How many of the old nodes have been replaced after each step, such as [1, 25%, 100%]. The last step is always all of them. Default: one step."
+                        items:
+                          description: >-
+                            IntOrString is a type that can hold an int32 or a string. When used in JSON or
+                            YAML marshalling and unmarshalling, it produces or consumes the inner type. This
+                            allows you to have, for example, a JSON field that can accept a name or number.
+                          x-kubernetes-int-or-string: true
+                        maxItems: 20
+                        nullable: true
+                        type: array
+                      timeout:
+                        description: "A step fails if it is not healthy this long after it began or last replaced a node. Default: 30m."
+                        minLength: 2
+                        nullable: true
+                        pattern: ^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$
+                        type: string
+                      windows:
+                        description: "When nodes may be replaced. Omitted: at any time."
+                        items:
+                          properties:
+                            duration:
+                              description: How long it stays open, such as 4h.
+                              minLength: 2
+                              pattern: ^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$
+                              type: string
+                            schedule:
+                              description: When it opens, as a cron line such as "0 2 * * 1-4".
+                              maxLength: 100
+                              minLength: 1
+                              type: string
+                            timeZone:
+                              description: "The schedule's zone, such as Europe/Berlin. Default: UTC."
+                              maxLength: 64
+                              minLength: 1
+                              nullable: true
+                              type: string
+                          required:
+                          - duration
+                          - schedule
+                          type: object
+                        maxItems: 20
+                        nullable: true
+                        type: array
+                    type: object
+                type: object
               subnetIds:
                 description: "Private subnets for Fargate and for nodes. Default: the cluster's private subnets that have a default route when they are first chosen; they are kept from then on."
                 items:
@@ -608,6 +804,35 @@ spec:
                   on.
                 nullable: true
                 type: string
+              nodeClasses:
+                description: The classes that are pinned.
+                items:
+                  properties:
+                    name:
+                      description: Name of the EC2NodeClass.
+                      type: string
+                    offered:
+                      description: The newer release that is offered.
+                      nullable: true
+                      type: string
+                    pin:
+                      description: The alias that it is pinned to, such as bottlerocket@v1.46.0.
+                      type: string
+                    rejected:
+                      description: Releases that were reverted, and are not offered again.
+                      items:
+                        type: string
+                      type: array
+                    releasedAt:
+                      description: When that release came out, if that is known.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  - pin
+                  type: object
+                type: array
               nodePools:
                 description: The stack's pools, and any other pool whose nodes a waiting change could drift.
                 items:
@@ -616,6 +841,49 @@ spec:
                       description: How many of them Karpenter has marked Drifted.
                       format: int64
                       type: integer
+                    history:
+                      description: The last five rollouts that have ended, the latest first.
+                      items:
+                        properties:
+                          approvedBy:
+                            description: The field manager that had last written spec.approvals, or Automatic.
+                            nullable: true
+                            type: string
+                          causes:
+                            default: []
+                            description: As in the rollout.
+                            items:
+                              type: string
+                            type: array
+                          endedAt:
+                            description: When its hold returned for good.
+                            format: date-time
+                            type: string
+                          id:
+                            description: The id that it had.
+                            type: string
+                          outcome:
+                            description: >-
+                              Succeeded; Failed; Reverted; Withdrawn, if its id was taken out; or Superseded,
+                              by another edit, newer drift or a lost record.
+                            enum:
+                            - Succeeded
+                            - Failed
+                            - Reverted
+                            - Withdrawn
+                            - Superseded
+                            type: string
+                          startedAt:
+                            description: When its approval was taken up.
+                            format: date-time
+                            type: string
+                        required:
+                        - endedAt
+                        - id
+                        - outcome
+                        - startedAt
+                        type: object
+                      type: array
                     name:
                       description: Name of the NodePool.
                       type: string
@@ -623,37 +891,100 @@ spec:
                       description: Its NodeClaims, launching and terminating ones included.
                       format: int64
                       type: integer
+                    paused:
+                      description: "`kfs pause` keeps it held."
+                      type: boolean
                     rollout:
                       description: The rollout that waits or runs.
                       nullable: true
                       properties:
+                        approved:
+                          description: "Before it starts, or after a failure: its yes has been given, and is yet to be taken up."
+                          type: boolean
+                        blockedBy:
+                          description: "What keeps it Blocked: the pool's own Budget, NotReadyNodes, a static pool's NodeLimit, a refused Eviction, a Drain or a Replacement that does not end, or NoProgress for no known cause."
+                          enum:
+                          - Budget
+                          - NotReadyNodes
+                          - NodeLimit
+                          - Eviction
+                          - Drain
+                          - Replacement
+                          - NoProgress
+                          - null
+                          nullable: true
+                          type: string
                         causes:
                           description: >-
-                            Karpenter's drift reasons, or Consolidation, Retirement, NodeClassChange,
-                            KarpenterVersionChange, CaBundleChange, ReservedCapacityChange or OrphanedInstances.
+                            Karpenter's drift reasons, or AMIRelease, Revert, Consolidation, Retirement,
+                            NodeClassChange, KarpenterVersionChange, CaBundleChange, ReservedCapacityChange or
+                            OrphanedInstances.
                           items:
                             type: string
                           type: array
+                        fix:
+                          description: What to do about it, if it is Blocked or Failed.
+                          nullable: true
+                          type: string
                         id:
                           description: What to add to spec.approvals.
                           type: string
                         message:
-                          description: Why it is blocked, or has not started yet.
+                          description: What it waits for, or why it has failed.
+                          nullable: true
+                          type: string
+                        nextAt:
+                          description: When its soak ends, or the window or budget that it waits for opens.
+                          format: date-time
                           nullable: true
                           type: string
                         nodes:
                           description: Nodes still to be replaced or removed.
                           format: int64
                           type: integer
+                        progressedAt:
+                          description: While it is Rolling or Blocked, when it last moved on.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        replaced:
+                          description: Old nodes that have gone.
+                          format: int64
+                          nullable: true
+                          type: integer
+                        retryId:
+                          description: After a failure, what to add to spec.approvals to go on.
+                          nullable: true
+                          type: string
+                        startedAt:
+                          description: When its approval was taken up.
+                          format: date-time
+                          nullable: true
+                          type: string
                         state:
                           description: >-
-                            Pending until approved, then Rolling, or Blocked while Karpenter cannot move
-                            the pods.
+                            Pending until approved, Queued until its turn, then Rolling and Soaking step by
+                            step. Blocked while it stands still, Paused after `kfs pause`, and Failed if a
+                            step has failed.
                           enum:
                           - Pending
+                          - Queued
                           - Rolling
+                          - Soaking
                           - Blocked
+                          - Paused
+                          - Failed
                           type: string
+                        step:
+                          description: The step that it is at, from 1.
+                          format: int64
+                          nullable: true
+                          type: integer
+                        steps:
+                          description: How many steps it has.
+                          format: int64
+                          nullable: true
+                          type: integer
                       required:
                       - causes
                       - id
@@ -687,33 +1018,93 @@ spec:
                   them, so it is not started until this is approved or they are gone.
                 nullable: true
                 properties:
+                  approved:
+                    description: "Before it starts, or after a failure: its yes has been given, and is yet to be taken up."
+                    type: boolean
+                  blockedBy:
+                    description: "What keeps it Blocked: the pool's own Budget, NotReadyNodes, a static pool's NodeLimit, a refused Eviction, a Drain or a Replacement that does not end, or NoProgress for no known cause."
+                    enum:
+                    - Budget
+                    - NotReadyNodes
+                    - NodeLimit
+                    - Eviction
+                    - Drain
+                    - Replacement
+                    - NoProgress
+                    - null
+                    nullable: true
+                    type: string
                   causes:
                     description: >-
-                      Karpenter's drift reasons, or Consolidation, Retirement, NodeClassChange,
-                      KarpenterVersionChange, CaBundleChange, ReservedCapacityChange or OrphanedInstances.
+                      Karpenter's drift reasons, or AMIRelease, Revert, Consolidation, Retirement,
+                      NodeClassChange, KarpenterVersionChange, CaBundleChange, ReservedCapacityChange or
+                      OrphanedInstances.
                     items:
                       type: string
                     type: array
+                  fix:
+                    description: What to do about it, if it is Blocked or Failed.
+                    nullable: true
+                    type: string
                   id:
                     description: What to add to spec.approvals.
                     type: string
                   message:
-                    description: Why it is blocked, or has not started yet.
+                    description: What it waits for, or why it has failed.
+                    nullable: true
+                    type: string
+                  nextAt:
+                    description: When its soak ends, or the window or budget that it waits for opens.
+                    format: date-time
                     nullable: true
                     type: string
                   nodes:
                     description: Nodes still to be replaced or removed.
                     format: int64
                     type: integer
+                  progressedAt:
+                    description: While it is Rolling or Blocked, when it last moved on.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  replaced:
+                    description: Old nodes that have gone.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  retryId:
+                    description: After a failure, what to add to spec.approvals to go on.
+                    nullable: true
+                    type: string
+                  startedAt:
+                    description: When its approval was taken up.
+                    format: date-time
+                    nullable: true
+                    type: string
                   state:
                     description: >-
-                      Pending until approved, then Rolling, or Blocked while Karpenter cannot move
-                      the pods.
+                      Pending until approved, Queued until its turn, then Rolling and Soaking step by
+                      step. Blocked while it stands still, Paused after `kfs pause`, and Failed if a
+                      step has failed.
                     enum:
                     - Pending
+                    - Queued
                     - Rolling
+                    - Soaking
                     - Blocked
+                    - Paused
+                    - Failed
                     type: string
+                  step:
+                    description: The step that it is at, from 1.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  steps:
+                    description: How many steps it has.
+                    format: int64
+                    nullable: true
+                    type: integer
                 required:
                 - causes
                 - id
@@ -725,6 +1116,29 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              stalledBy:
+                description: While the stack is Stalled, the first five of its problems.
+                items:
+                  properties:
+                    cause:
+                      description: What is wrong.
+                      type: string
+                    field:
+                      description: The field of the stack that is at fault, if one is.
+                      nullable: true
+                      type: string
+                    fix:
+                      description: What to do about it.
+                      nullable: true
+                      type: string
+                    reason:
+                      description: As in the conditions.
+                      type: string
+                  required:
+                  - cause
+                  - reason
+                  type: object
+                type: array
               summary:
                 description: The stack's state in one line.
                 nullable: true

@@ -24,6 +24,19 @@ pub struct RolloutStatus {
     /// What it waits for, or why it has failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// Before it starts, or after a failure: its yes has been given, and is yet to be taken up.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approved: bool,
+    /// What keeps it Blocked: the pool's own Budget, NotReadyNodes, a static pool's NodeLimit, a refused
+    /// Eviction, a Drain or a Replacement that does not end, or NoProgress for no known cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked_by: Option<Blocker>,
+    /// What to do about it, if it is Blocked or Failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
+    /// While it is Rolling or Blocked, when it last moved on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progressed_at: Option<Time>,
     /// The step that it is at, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<i64>,
@@ -54,6 +67,17 @@ pub enum RolloutState {
     Blocked,
     Paused,
     Failed,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Eq, Serialize)]
+pub enum Blocker {
+    Budget,
+    NotReadyNodes,
+    NodeLimit,
+    Eviction,
+    Drain,
+    Replacement,
+    NoProgress,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]

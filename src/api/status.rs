@@ -18,6 +18,9 @@ pub struct StackStatus {
     /// RolloutPending.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
+    /// While the stack is Stalled, the first five of its problems.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stalled_by: Vec<Stall>,
     /// The last value of the annotation reconcile.fluxcd.io/requestedAt that was acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_reconcile_at: Option<String>,
@@ -52,6 +55,20 @@ pub struct StackStatus {
     /// The AWS resources in use.
     #[serde(default, skip_serializing_if = "is_default")]
     pub aws: AwsStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub struct Stall {
+    /// As in the conditions.
+    pub reason: String,
+    /// The field of the stack that is at fault, if one is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// What is wrong.
+    pub cause: String,
+    /// What to do about it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]

@@ -16,6 +16,7 @@ pub struct Claim {
     /// Karpenter has picked it to go, and may still be starting its replacement.
     pub chosen: bool,
     pub deleting: bool,
+    pub deleted_at: Option<Timestamp>,
     /// Its node has joined and is ready for pods.
     pub initialized: bool,
     /// It runs in a capacity reservation.

@@ -153,6 +153,17 @@ impl Disruption {
         self.budgets.iter().flatten().any(|budget| budget.stops(reason))
     }
 
+    /// How many of a pool's nodes may be disrupted at once. Karpenter rounds a percentage up.
+    pub fn allowed(&self, reason: &str, nodes: usize, now: Timestamp) -> usize {
+        let size = |budget: Budget| {
+            let size = budget.nodes.as_deref().unwrap_or(DEFAULT_BUDGET);
+            let number: usize = size.trim_end_matches('%').parse().unwrap_or_default();
+            if size.ends_with('%') { nodes.saturating_mul(number).div_ceil(100) } else { number }
+        };
+        let binds = |budget: &Budget| budget.covers(reason) && budget.applies_until(now).is_some();
+        self.budgets().into_iter().filter(binds).map(size).min().unwrap_or(usize::MAX)
+    }
+
     /// If a budget of zero applies now, until when: `Timestamp::MAX` for one with no schedule.
     pub fn stopped_until(&self, reason: &str, now: Timestamp) -> Option<Timestamp> {
         let zeros = self.budgets.iter().flatten().filter(|budget| budget.is_zero() && budget.covers(reason));

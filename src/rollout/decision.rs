@@ -7,10 +7,13 @@ use serde_json::Value;
 
 use super::consent::Consent;
 use super::holds::Holds;
+use super::intent::Intent;
 use super::record::Record;
 use super::running::End;
+use super::target::class_field;
 use crate::api::{PoolStatus, marks};
-use crate::model::{Claim, Impact, Object, Problem};
+use crate::desired::strategy::Plan;
+use crate::model::{Claim, Impact, Object, Problem, Result};
 
 #[derive(Clone, Debug)]
 pub struct Decision {
@@ -66,6 +69,20 @@ impl Decision {
     pub fn is_in_effect(&self, pool: &Object) -> bool {
         let is_recorded = self.edit.is_none() || pool.annotation(marks::ROLLOUT) == Some(&self.record.annotation());
         is_recorded && self.record.holds.are_in(pool.spec())
+    }
+
+    /// Its strategy, which for a pool that has left the spec is the one that it had.
+    pub fn plan(&self, intent: &Intent) -> Option<Result<Plan>> {
+        intent.plan_of(&self.pool, self.record.strategy.as_ref())
+    }
+
+    /// Whether the record shows that its class is wanted as it was before the edits that wait.
+    pub fn returns_to_class(&self, class: &str) -> bool {
+        let Record { before, target, consolidation, .. } = &self.record;
+        match before.as_ref().zip(target.as_ref()) {
+            Some((before, target)) => before.target.class_name == class && before.target.class == target.class,
+            None => consolidation.is_undoing(&class_field(class)),
+        }
     }
 
     /// The fields whose edits its consolidation waits for.

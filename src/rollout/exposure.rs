@@ -111,6 +111,10 @@ impl Exposure {
         self.standing().count() < self.edits.len()
     }
 
+    pub fn is_undoing(&self, field: &str) -> bool {
+        self.edits.get(field).is_some_and(|edit| edit.after.is_empty())
+    }
+
     pub fn set_accepted(&mut self, accepted: bool) {
         self.edits.values_mut().for_each(|edit| edit.accepted = accepted);
     }

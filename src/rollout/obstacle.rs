@@ -12,6 +12,11 @@ pub fn is_obstacle(message: &str) -> bool {
     !passing.iter().any(|state| message.starts_with(state))
 }
 
+/// Whether it is about the annotation on the Node itself, which may be a fence of kfs's.
+pub fn is_about_annotation(message: &str) -> bool {
+    message.to_lowercase().starts_with("disruption is blocked through the")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -14,7 +14,7 @@ use crate::model::Claim;
 
 pub const CONSOLIDATION: &str = "Consolidation";
 pub const AMI_RELEASE: &str = "AMIRelease";
-const RETIREMENT: &str = "Retirement";
+pub const RETIREMENT: &str = "Retirement";
 
 impl Draft<'_> {
     /// The nodes that are still to go, and why.
@@ -120,7 +120,7 @@ impl Draft<'_> {
             replaced: Some(count(nodes.replaced)),
             started_at: Some(Time(running.approved_at())),
             next_at: next_at.map(Time),
-            retry_id: None,
+            ..RolloutStatus::default()
         }
     }
 }

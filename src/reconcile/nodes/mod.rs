@@ -6,5 +6,6 @@ mod pools;
 mod retirement;
 mod rollouts;
 mod stages;
+mod standstills;
 
 pub use stages::Nodes;

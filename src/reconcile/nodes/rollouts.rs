@@ -2,17 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
 
-use crate::api::{PoolStatus, RolloutState, RolloutStatus, marks};
+use super::standstills;
+use crate::api::{Blocker, PoolStatus, RolloutState, RolloutStatus, StackStatus, marks};
 use crate::cluster::fleet::Fleet;
-use crate::cluster::{Kube, Query};
-use crate::model::fields::text;
-use crate::model::kinds::EVENT;
-use crate::model::{Claim, Claims, Object, Result, listing};
+use crate::model::{Claims, Object, listing};
 use crate::reconcile::executor::Writer;
 use crate::reconcile::resolve::Goal;
-use crate::rollout::{Asked, Outlook, counts, is_obstacle};
+use crate::rollout::{Asked, Outlook, counts};
 
 /// `blocked` says what is known already to hold a pool's rollout up.
 pub async fn report(
@@ -30,17 +28,24 @@ pub async fn report(
         listed.map(|name| (name.as_str(), counts(name, claims.of(name)))).collect();
 
     let running = Vec::from_iter(outlook.pools.iter().filter(|decision| decision.record.running.is_some()));
-    let still = running.iter().map(|decision| claims.of(&decision.pool)).filter(|claims| stands_still(claims));
-    blocked.extend(out.check(obstacles(out.kube(), still.flatten()).await).unwrap_or_default());
+    let stored = StackStatus::deserialize(&out.stack()["status"]).unwrap_or_default();
+    let mut judged = standstills::judge(out, fleet, claims, outlook, &stored).await;
     for decision in &outlook.pools {
         let (name, mut status) = (decision.pool.as_str(), decision.status.clone());
         let is_retiring = goal.spec.pool_mode(name).is_none();
-        if let Some((rollout, mut why)) = status.rollout.as_mut().zip(blocked.remove(name)) {
-            if is_retiring {
-                let annotate = format!("kubectl annotate nodepool {name} {}=true", marks::ALLOW_DELETE);
-                why += &format!(". To delete the pool with its nodes anyway: {annotate}");
+        status.rollout = judged.remove(name).or(status.rollout);
+        if let Some(rollout) = &mut status.rollout {
+            rollout.approved = decision.is_approved && decision.record.running.is_none();
+            rollout.fix = decision.failure.as_ref().map_or(rollout.fix.take(), |failure| failure.fix.clone());
+            if let Some(why) = blocked.remove(name).filter(|_| rollout.state == RolloutState::Rolling) {
+                (rollout.state, rollout.message) = (RolloutState::Blocked, Some(why));
+                rollout.blocked_by = Some(Blocker::Eviction);
             }
-            (rollout.state, rollout.message) = (RolloutState::Blocked, Some(why));
+            if is_retiring && rollout.blocked_by == Some(Blocker::Eviction) {
+                let annotate = format!("kubectl annotate nodepool {name} {}=true", marks::ALLOW_DELETE);
+                *rollout.message.get_or_insert_default() +=
+                    &format!(". To delete the pool with its nodes anyway: {annotate}");
+            }
         }
         if !is_retiring || status.nodes > 0 {
             pools.insert(name, status);
@@ -77,31 +82,8 @@ pub async fn report(
     out.report(|report| {
         report.poll |= !running.is_empty() || outlook.pools.iter().any(|decision| decision.is_approved);
         report.pools = Some(pools.into_values().collect());
+        let pins = goal.pins.classes.iter().filter_map(|(class, pin)| Some(pin.as_ref().ok()?.status(class)));
+        report.classes = pins.collect();
         (report.orphaned_instances, report.approve_all) = (orphans, outlook.approve_all());
     });
-}
-
-fn stands_still(claims: &[Claim]) -> bool {
-    !claims.iter().any(|claim| claim.deleting || claim.chosen)
-}
-
-/// By pool, Karpenter's latest words for why it is leaving one of these claims alone.
-async fn obstacles(kube: &Kube, claims: impl Iterator<Item = &Claim>) -> Result<BTreeMap<String, String>> {
-    // Karpenter repeats an event only every few minutes, so the latest may be older than the rollout.
-    const STILL_TRUE: SignedDuration = SignedDuration::from_mins(5);
-    let drifted: BTreeMap<&str, &Claim> =
-        claims.filter(|claim| claim.drift.is_some()).map(|claim| (claim.name.as_str(), claim)).collect();
-    if drifted.is_empty() {
-        return Ok(BTreeMap::new());
-    }
-    let query = Query::all(EVENT).within("default").fields("reason=DisruptionBlocked,involvedObject.kind=NodeClaim");
-    let ours = |event: Object| {
-        let seen: Timestamp = text(&event["lastTimestamp"]).parse().unwrap_or(event.created());
-        let (claim, message) = (drifted.get(text(&event["involvedObject"]["name"]))?, text(&event["message"]));
-        (Timestamp::now().duration_since(seen) < STILL_TRUE && is_obstacle(message))
-            .then(|| (seen, claim.pool.clone(), format!("Karpenter cannot remove {}: {message}", claim.name)))
-    };
-    let mut found = kube.collect(query, ours).await?;
-    found.sort();
-    Ok(found.into_iter().map(|(_, pool, why)| (pool, why)).collect())
 }
