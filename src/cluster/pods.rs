@@ -178,6 +178,10 @@ pub async fn unscheduled(kube: &Kube, only_fargate: bool, keep: impl Fn(&Pod) ->
     unfinished(kube, Query::all(POD), &format!("spec.nodeName={scheduler}"), |pod| !pod.deleting && keep(pod)).await
 }
 
+pub async fn within(kube: &Kube, namespace: &str, keep: impl Fn(&Pod) -> bool) -> Result<Vec<Pod>> {
+    unfinished(kube, Query::all(POD).within(namespace), "", keep).await
+}
+
 pub async fn on_node(kube: &Kube, node: &str) -> Result<Vec<Pod>> {
     unfinished(kube, Query::all(POD), &format!("spec.nodeName={node}"), |_| true).await
 }

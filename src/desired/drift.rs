@@ -12,6 +12,7 @@ use super::karpenter::CA_BUNDLE_VARIABLE;
 use super::node_fields::fill;
 use super::versions::{NEWEST, Since, Version};
 use super::{classes, known_fields, pools, selectors};
+use crate::model::ami::{Image, LATEST};
 use crate::model::class::{ClassSpec, Term};
 use crate::model::fields::{child, text};
 use crate::model::forecast::{Cause, Drift};
@@ -20,6 +21,10 @@ use crate::model::requirements::ZONE;
 
 const POOL_DRIFT: &str = "NodePoolDrifted";
 const CLASS_DRIFT: &str = "NodeClassDrift";
+const REQUIREMENTS_DRIFT: &str = "RequirementsDrifted";
+const AMI_DRIFT: &str = "AMIDrift";
+/// A claim keeps nothing that shows which class it was launched from.
+const CLASS_REASONS: [&str; 4] = [CLASS_DRIFT, "SecurityGroupDrift", "SubnetDrift", "CapacityReservationDrift"];
 /// The reason given for a field that kfs does not know.
 const UNKNOWN: &str = "UnknownField";
 const HASHED_NODE_FIELDS: [&str; 5] =
@@ -38,8 +43,12 @@ pub struct Edit<'a> {
     pub name: &'a str,
     pub pool: [&'a Value; 2],
     pub class: [&'a Value; 2],
-    /// The AMIs that the class resolves to now, from its status.
+    /// The AMIs that the class resolves to now, as in its status, and any others that its nodes are known to run.
     pub amis: &'a Value,
+    /// The version that `@latest` in the edited class stands for, if that is known.
+    pub newest: Option<&'a str>,
+    /// The pool's record shows that the class goes back to what it was before an earlier edit.
+    pub class_returns: bool,
     pub version: [Version; 2],
     /// Karpenter's setting, if it has one.
     pub ca_bundle: [Option<&'a str>; 2],
@@ -60,12 +69,14 @@ enum Fate {
 /// What each cause found so far does to each node.
 struct Tally<'a> {
     nodes: &'a [Node],
+    class_returns: bool,
     fates: Vec<Fate>,
     causes: Vec<Cause>,
 }
 
 pub fn predict(edit: Edit, nodes: &[Node]) -> Drift {
-    let mut tally = Tally { nodes, fates: vec![Fate::Stays; nodes.len()], causes: Vec::new() };
+    let mut tally =
+        Tally { nodes, class_returns: edit.class_returns, fates: vec![Fate::Stays; nodes.len()], causes: Vec::new() };
     pool_fields(edit, &mut tally);
     pool_requirements(edit, &mut tally);
     if let [Some(before), Some(after)] = edit.pool.map(pools::class_of)
@@ -76,11 +87,43 @@ pub fn predict(edit: Edit, nodes: &[Node]) -> Drift {
     karpenter_itself(edit, &mut tally);
 
     let is_untouched = |(node, fate): &(&Node, &Fate)| node.drift.is_some() && **fate == Fate::Stays;
+    let untouched = Vec::from_iter(nodes.iter().zip(&tally.fates).filter(is_untouched).map(|(node, _)| node));
+    let amis = Vec::<Image>::deserialize(edit.amis).unwrap_or_default();
     Drift {
         replaces: count(&tally.fates, Fate::Drifts),
         may_replace: count(&tally.fates, Fate::MayDrift),
-        already_drifted: nodes.iter().zip(&tally.fates).filter(is_untouched).count(),
+        already_drifted: untouched.len(),
+        restores: untouched.iter().filter(|node| is_restored(edit, &amis, node)).count(),
         causes: tally.causes,
+    }
+}
+
+/// Whether an edit that does not drift a node takes away the reason for which it has drifted.
+fn is_restored(edit: Edit, amis: &[Image], node: &Node) -> bool {
+    let [before, after] = edit.pool.map(|spec| &spec["template"]);
+    match node.drift.as_deref().unwrap_or_default() {
+        POOL_DRIFT => {
+            let [own, before_spec, after_spec] = [&node.claim, before, after].map(|it| node_spec(&it["spec"]));
+            let differs = |a: &Value, b: &Value| differing([a, b]).any(|field| HASHED_NODE_FIELDS.contains(&field));
+            let has_all = |field: &str| {
+                let mut wanted = after["metadata"][field].as_object().into_iter().flatten();
+                wanted.all(|(key, value)| node.claim["metadata"][field][key] == *value)
+            };
+            (before["metadata"] != after["metadata"] || differs(&before_spec, &after_spec))
+                && !differs(&own, &after_spec)
+                && has_all("labels")
+                && has_all("annotations")
+        }
+        REQUIREMENTS_DRIFT => {
+            let [before, after] = edit.pool.map(|spec| PoolSpec::of(spec).template.spec.requirements);
+            before != after && after.iter().all(|wanted| wanted.admits(node.label(wanted.key())) == Some(true))
+        }
+        AMI_DRIFT => {
+            let [before, after] = edit.class.map(ClassSpec::of);
+            before.ami_selector_terms != after.ami_selector_terms
+                && runs_what_is_selected(&after, edit.newest, amis, node)
+        }
+        reason => edit.class_returns && CLASS_REASONS.contains(&reason),
     }
 }
 
@@ -100,11 +143,12 @@ impl Tally<'_> {
 
     /// For a node that has drifted for this reason already, the edit may be the one that undoes it.
     fn add_all(&mut self, field: String, reason: &'static str) {
-        self.add(
-            field,
-            reason,
-            |node| if node.drift.as_deref() == Some(reason) { Fate::MayDrift } else { Fate::Drifts },
-        );
+        let class_returns = self.class_returns;
+        self.add(field, reason, |node| match node.drift.as_deref() {
+            Some(drift) if class_returns && CLASS_REASONS.contains(&drift) => Fate::Stays,
+            Some(drift) if drift == reason => Fate::MayDrift,
+            _ => Fate::Drifts,
+        });
     }
 }
 
@@ -207,7 +251,7 @@ fn pool_requirements(edit: Edit, tally: &mut Tally) {
     for requirement in after.iter().filter(|requirement| !before.contains(requirement)) {
         let key = requirement.key();
         let field = format!("{}.spec.template.spec.requirements[{key}]", pools::path(edit.name));
-        tally.add(field, "RequirementsDrifted", |node| match requirement.admits(node.label(key)) {
+        tally.add(field, REQUIREMENTS_DRIFT, |node| match requirement.admits(node.label(key)) {
             Some(true) => Fate::Stays,
             // A claim gets most of its labels when its instance is launched.
             Some(false) if node.label(ZONE).is_some() => Fate::Drifts,
@@ -223,7 +267,7 @@ fn class_fields(edit: Edit, path: &str, tally: &mut Tally) {
         stored
     });
     let (known, views) = (known_fields::class(), edit.class.map(ClassSpec::of));
-    let amis = Vec::<Ami>::deserialize(edit.amis).unwrap_or_default();
+    let amis = Vec::<Image>::deserialize(edit.amis).unwrap_or_default();
     let subnets = edit.class.map(|spec| selectors::subnets(spec, edit.network));
     for field in differing([&before, &after]) {
         let path = child(path, field);
@@ -232,7 +276,7 @@ fn class_fields(edit: Edit, path: &str, tally: &mut Tally) {
             // The family that an alias implies is no field of the user's.
             "amiFamily" if views.iter().all(|class| class.ami_family.is_none()) => {}
             "amiSelectorTerms" if views[0].family() != views[1].family() => tally.add_all(path, CLASS_DRIFT),
-            "amiSelectorTerms" => tally.add(path, "AMIDrift", |node| image_fate(&views, &amis, node)),
+            "amiSelectorTerms" => tally.add(path, AMI_DRIFT, |node| image_fate(&views, edit.newest, &amis, node)),
             "subnetSelectorTerms" => tally.add(path, "SubnetDrift", |node| subnet_fate(&subnets, node)),
             "securityGroupSelectorTerms" => {
                 let [before, after] = edit.class.map(|spec| selectors::security_groups(spec, edit.network));
@@ -250,28 +294,34 @@ fn class_fields(edit: Edit, path: &str, tally: &mut Tally) {
     }
 }
 
-/// One of the images in a class's status.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Ami {
-    id: String,
-    name: String,
+fn runs_what_is_selected(class: &ClassSpec, newest: Option<&str>, amis: &[Image], node: &Node) -> bool {
+    let Some(image) = node.image() else { return false };
+    match (&class.ami_selector_terms[..], class.alias()) {
+        // The names of EKS's images hold their release.
+        (_, Some((_, version))) => {
+            let release = if version == LATEST { newest } else { Some(version) };
+            amis.iter().any(|ami| ami.id == image && ami.name.split('-').any(|part| Some(part) == release))
+        }
+        ([only], None) => only.id.as_deref() == Some(image),
+        _ => false,
+    }
 }
 
-fn image_fate(classes: &[ClassSpec; 2], amis: &[Ami], node: &Node) -> Fate {
-    let (image, terms) = (node.image(), &classes[1].ami_selector_terms);
-    if terms.iter().all(|term| term.id.is_some()) {
-        return match terms.iter().any(|term| term.id.as_deref() == image) {
-            true if terms.len() == 1 => Fate::Stays,
-            false if image.is_some() => Fate::Drifts,
-            _ => Fate::MayDrift,
-        };
+fn image_fate([before, after]: &[ClassSpec; 2], newest: Option<&str>, amis: &[Image], node: &Node) -> Fate {
+    let (image, terms) = (node.image(), &after.ami_selector_terms);
+    if runs_what_is_selected(after, newest, amis, node) {
+        return Fate::Stays;
     }
-    let [before, after] = classes.each_ref().map(|class| Some(class.alias()?.1).filter(|version| *version != "latest"));
-    match (before, after, amis.iter().find(|ami| Some(ami.id.as_str()) == image)) {
-        // The names of EKS's images hold their release.
-        (_, Some(release), Some(ami)) if ami.name.split('-').any(|part| part == release) => Fate::Stays,
-        (Some(_), Some(_), Some(_)) => Fate::Drifts,
+    if terms.iter().all(|term| term.id.is_some()) {
+        let is_left_out = image.is_some() && !terms.iter().any(|term| term.id.as_deref() == image);
+        return if is_left_out { Fate::Drifts } else { Fate::MayDrift };
+    }
+    let [was_pinned, is_pinned] =
+        [before, after].map(|class| class.alias().is_some_and(|(_, version)| version != LATEST));
+    match amis.iter().find(|ami| Some(ami.id.as_str()) == image).filter(|_| is_pinned) {
+        Some(_) if was_pinned => Fate::Drifts,
+        // It runs another release than the pin, and has drifted for that already.
+        Some(ami) if ami.release().is_some() && node.drift.as_deref() == Some(AMI_DRIFT) => Fate::Stays,
         _ => Fate::MayDrift,
     }
 }

@@ -1,9 +1,10 @@
 //! What applying a stack would lead to, as `kfs plan` reports it.
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Change, Impact, Problem, System, Verb};
-use crate::api::marks;
+use crate::api::{OnFailure, marks};
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -16,10 +17,38 @@ pub struct Forecast {
     pub orphaned_instances: Option<Orphans>,
     /// One id for all the rollouts that would wait, if several would.
     pub approve_all: Option<String>,
+    /// `None` if no strategy or concurrency applies to what would roll.
+    pub timetable: Option<Timetable>,
     pub warnings: Vec<String>,
     /// Why the stack would be refused or stall, or why the forecast is not whole.
     #[serde(skip)]
     pub problems: Vec<Problem>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Timetable {
+    /// Each group of pools waits for some of those before it.
+    pub order: Vec<Vec<String>>,
+    pub concurrency: Option<usize>,
+    /// What soaks and windows alone make it take, if it is approved now.
+    pub least_seconds: i64,
+}
+
+/// How one pool's strategy would stage its rollout.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Staging {
+    /// How many nodes have gone after each.
+    pub steps: Vec<usize>,
+    pub soak_seconds: i64,
+    pub after: Vec<String>,
+    pub alarms: Vec<String>,
+    pub on_failure: OnFailure,
+    pub window_open_until: Option<Timestamp>,
+    pub next_window: Option<Timestamp>,
+    /// Without the pools that it comes after.
+    pub least_seconds: i64,
 }
 
 /// Instances with no NodeClaim, which Karpenter terminates as it starts.
@@ -48,6 +77,8 @@ pub struct Drift {
     pub may_replace: usize,
     /// Nodes that are marked as drifted now, and are in neither count.
     pub already_drifted: usize,
+    /// Those of them whose drift the edit undoes.
+    pub restores: usize,
     pub causes: Vec<Cause>,
 }
 
@@ -77,6 +108,11 @@ pub struct PoolForecast {
     pub rollouts: Vec<Approval>,
     /// Whether this apply is what puts nodes at stake or lets them go.
     pub touches_nodes: bool,
+    /// The alias of a newer release that its pinned class is offered.
+    pub offered: Option<String>,
+    pub staging: Option<Staging>,
+    /// What would keep its rollout from replacing a node.
+    pub blockers: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -111,7 +147,14 @@ impl Drift {
 
     /// The most that a rollout would replace.
     pub fn at_most(&self) -> usize {
-        self.caused() + self.already_drifted
+        self.caused() + self.already_drifted - self.restores
+    }
+}
+
+impl PoolForecast {
+    /// The most nodes that would be replaced or removed.
+    pub fn at_stake(&self) -> usize {
+        (self.drift.at_most() + self.may_consolidate + self.removes).min(self.nodes)
     }
 }
 

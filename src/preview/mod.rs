@@ -1,9 +1,13 @@
 //! What applying a stack would do: a preview of the controller's own pass, and what that means for nodes.
 
+mod blockers;
+mod images;
 mod pools;
 mod prefetch;
+mod timetable;
 mod warnings;
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -17,6 +21,7 @@ use crate::model::kinds::{CRD, NODE_CLASS, NODE_POOL, STACK};
 use crate::model::{Change, Claims, Object, Problem, Reason, Result, Verb, listing};
 use crate::reconcile::resolve::Goal;
 use crate::reconcile::{self, Basis, Env, Mode, Pass, Report};
+use crate::rollout::Intent;
 
 /// Writes nothing. `file` is a whole stack, as its author saved it, and `spec` what was admitted of it.
 pub async fn run(env: &Env, file: &Value, mut spec: StackSpec) -> Result<Forecast> {
@@ -39,8 +44,11 @@ pub async fn run(env: &Env, file: &Value, mut spec: StackSpec) -> Result<Forecas
         if forecast.problems.is_empty() && changes.iter().any(|change| change.kind == CRD.name) {
             forecast.problems = check_against_new_crds(goal);
         }
-        let pools = Pools { live, basis, nodes: &nodes };
+        let (intent, images) =
+            (Intent::of(&Object(json!({"spec": spec}))), images::read(&env.aws, basis, &nodes).await);
+        let pools = Pools { live, basis, nodes: &nodes, intent: &intent, images: &images, now: Timestamp::now() };
         pools.forecast(&mut changes, &mut forecast);
+        blockers::add(&env.kube, &nodes.claims, &mut forecast).await;
         forecast.warnings.extend(warnings::of(basis, &forecast, live));
     }
 

@@ -65,6 +65,8 @@ fn edit<'a>(pool: [&'a Value; 2], class: [&'a Value; 2], minors: [u32; 2]) -> Ed
         ca_bundle: [None; 2],
         drops_reserved_capacity: false,
         has_unknown_image: false,
+        class_returns: false,
+        newest: None,
         network: &NETWORK,
     }
 }

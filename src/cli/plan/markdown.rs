@@ -20,6 +20,7 @@ pub fn render(plan: &Plan) -> String {
         let details: String = causes.chain(wording::gates(pool, code)).map(|line| format!("\n- {line}")).collect();
         blocks.push(format!("Pool {}: **{}**\n{details}", code(&pool.name), wording::effect(pool)));
     }
+    blocks.extend(wording::timetable(plan, code));
     blocks.extend(wording::other_approvals(plan, code));
     blocks.push(changes(&forecast.changes));
     if let Some(deferred) = &forecast.deferred {

@@ -22,6 +22,7 @@ pub fn render(plan: &Plan) -> String {
         pools.extend(wording::gates(pool, |id| paint(BOLD, id)).iter().map(|line| format!("    {line}")));
     }
     sections.push(pools);
+    sections.push(Vec::from_iter(wording::timetable(plan, |pool| paint(BOLD, pool))));
     sections.push(wording::other_approvals(plan, |id| paint(BOLD, id)));
     sections
         .push(forecast.warnings.iter().map(|text| format!("{} {}", paint(WARN, "warning:"), plain(text))).collect());

@@ -1,11 +1,12 @@
 //! The sentences that the text and the Markdown forms of a plan share.
 
+use jiff::SignedDuration;
 use serde_json::Value;
 
 use super::Plan;
 use crate::cli::output::counted;
 use crate::model::fields::FieldChange;
-use crate::model::forecast::{Cause, Orphans, Outcome, PoolForecast, PoolMode};
+use crate::model::forecast::{Cause, Orphans, Outcome, PoolForecast, PoolMode, Staging, Timetable};
 use crate::model::{Change, Impact, System, Verb, listing};
 
 /// Created Kubernetes objects of other kinds are the same in every cluster, and long.
@@ -22,10 +23,7 @@ pub fn summary(plan: &Plan) -> String {
         Outcome::NoChanges => "No changes.".into(),
         Outcome::Changes => format!("{changes}. No node is replaced."),
         Outcome::TouchesNodes => {
-            let nodes: usize = touched
-                .clone()
-                .map(|pool| (pool.drift.at_most() + pool.may_consolidate + pool.removes).min(pool.nodes))
-                .sum();
+            let nodes: usize = touched.clone().map(PoolForecast::at_stake).sum();
             let orphans = plan.forecast.orphaned_instances.as_ref();
             let nodes = nodes + orphans.map_or(0, |orphans| orphans.instances.len());
             let is_certain = touched.clone().all(|pool| {
@@ -86,12 +84,13 @@ fn value(shown: &Value, other: &Value) -> String {
 }
 
 pub fn is_noteworthy(pool: &PoolForecast) -> bool {
-    pool.drift.at_most() + pool.may_consolidate + pool.removes + pool.rollouts.len() > 0
+    pool.at_stake() + pool.drift.restores + pool.rollouts.len() > 0 || pool.offered.is_some()
 }
 
 /// What happens to a pool's nodes.
 pub fn effect(pool: &PoolForecast) -> String {
     let (drift, all) = (&pool.drift, counted(pool.nodes, "node"));
+    let still_drifted = drift.already_drifted - drift.restores;
     let parts = [
         (pool.removes, format!("removes {} of {all}", pool.removes)),
         (drift.replaces, format!("replaces {} of {all}", drift.replaces)),
@@ -100,7 +99,8 @@ pub fn effect(pool: &PoolForecast) -> String {
             false => (drift.may_replace, format!("may replace {} of {all}", drift.may_replace)),
         },
         (pool.may_consolidate.saturating_sub(drift.replaces), "consolidation may replace busy nodes".into()),
-        (drift.already_drifted, format!("{} of {all} drifted before this edit", drift.already_drifted)),
+        (drift.restores, format!("undoes the drift of {} of {all}", drift.restores)),
+        (still_drifted, format!("{still_drifted} of {all} drifted before this edit")),
     ];
     let parts: Vec<String> = parts.into_iter().filter(|(count, _)| *count > 0).map(|(_, words)| words).collect();
     if parts.is_empty() { format!("replaces none of {all}") } else { parts.join("; ") }
@@ -124,9 +124,16 @@ pub fn gates(pool: &PoolForecast, quote: impl Fn(&str) -> String) -> Vec<String>
         _ if pool.removes > 0 => lines.push("Lowering replicas needs no approval.".into()),
         _ => {}
     }
-    if pool.mode == PoolMode::Automatic && pool.drift.at_most() > 0 {
-        lines.push("Automatic: Karpenter replaces them at once, within the pool's budgets.".into());
+    if pool.mode == PoolMode::Automatic && pool.drift.at_most() > 0 && pool.rollouts.is_empty() {
+        lines.push(match pool.staging {
+            Some(_) => "Automatic: it needs no approval, and follows its strategy.".into(),
+            None => "Automatic: Karpenter replaces them with no approval, within the pool's budgets.".into(),
+        });
     }
+    lines.extend(pool.offered.iter().map(|alias| match pool.mode {
+        PoolMode::Automatic => format!("{} is offered, and will roll out with no approval.", quote(alias)),
+        _ => format!("{} is offered, and replaces every node once its rollout is approved.", quote(alias)),
+    }));
     lines.extend(pool.rollouts.iter().map(|rollout| {
         let id = quote(&rollout.id);
         match (rollout.running, rollout.approved) {
@@ -138,7 +145,43 @@ pub fn gates(pool: &PoolForecast, quote: impl Fn(&str) -> String) -> Vec<String>
             _ => format!("Held until spec.approvals has {id}"),
         }
     }));
+    lines.extend(pool.staging.iter().flat_map(|staging| strategy(staging, &quote)));
+    lines.extend(pool.blockers.iter().map(|blocker| format!("Would be blocked at once: {}", quote(blocker))));
     lines
+}
+
+fn time(seconds: i64) -> String {
+    format!("{:#}", SignedDuration::from_secs(seconds))
+}
+
+fn strategy(staging: &Staging, quote: impl Fn(&str) -> String) -> Vec<String> {
+    let Staging { steps, soak_seconds, after, alarms, on_failure, window_open_until, next_window, least_seconds } =
+        staging;
+    let counts = Vec::from_iter(steps.iter().map(usize::to_string)).join(", then ");
+    let soak =
+        if *soak_seconds > 0 { format!(", with a soak of {} after each", time(*soak_seconds)) } else { String::new() };
+    let mut lines = vec![format!(
+        "Steps: {counts} of {}{soak}. On failure: {on_failure:?}.",
+        counted(steps.last().unwrap_or(&0), "node")
+    )];
+    let names = |names: &[String]| listing(names.iter().map(|name| quote(name)));
+    lines.extend((!after.is_empty()).then(|| format!("Comes after {}.", names(after))));
+    lines.extend((!alarms.is_empty()).then(|| format!("Fails on the alarm {}.", names(alarms))));
+    let open = window_open_until.map(|until| format!("A window is open until {until}."));
+    lines.extend(open.or(next_window.map(|next| format!("The next window opens at {next}."))));
+    lines.extend((*least_seconds > 0).then(|| format!("Takes at least {}.", time(*least_seconds))));
+    lines
+}
+
+/// The order of the pools and the time for all, if several roll. `quote` marks a name.
+pub fn timetable(plan: &Plan, quote: impl Fn(&str) -> String) -> Option<String> {
+    let Timetable { order, concurrency, least_seconds } = plan.forecast.timetable.as_ref()?;
+    order.iter().flatten().nth(1)?;
+    let waves = Vec::from_iter(order.iter().map(|wave| listing(wave.iter().map(|pool| quote(pool)))));
+    let mut line = format!("Order: {}.", waves.join("; then "));
+    line.extend(concurrency.map(|most| format!(" At most {} at a time.", counted(most, "pool"))));
+    line.extend((*least_seconds > 0).then(|| format!(" All of it takes at least {}.", time(*least_seconds))));
+    Some(line)
 }
 
 /// What needs a yes beside single pools. `quote` marks an id.
