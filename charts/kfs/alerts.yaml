@@ -31,3 +31,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Something keeps changing a {{ $labels.kind }} that kfs manages. The stack's events name it.
+      - alert: KfsRolloutBlocked
+        expr: kfs_rollout_state{state="Blocked"} == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The rollout of pool {{ $labels.pool }} stands still. `kfs status` names the cause and the fix.
+      - alert: KfsRolloutFailed
+        expr: kfs_rollout_state{state="Failed"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: A step of the rollout of pool {{ $labels.pool }} has failed. `kfs status` shows the evidence.

@@ -45,3 +45,8 @@ serviceMonitor:
 alerts:
   enabled: false
   labels: {}
+
+# A ConfigMap with a Grafana dashboard, labelled for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {}

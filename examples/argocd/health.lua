@@ -6,10 +6,14 @@
 ---@field status "True"|"False"|"Unknown"
 ---@field message string
 
+---@class Pool
+---@field name string
+---@field rollout? {state: string, message: string?}
+
 ---@class Stack
 ---@field metadata {generation: integer}
 ---@field spec {suspend: boolean?}
----@field status? {observedGeneration: integer?, conditions: Condition[]?}
+---@field status? {observedGeneration: integer?, conditions: Condition[]?, nodePools: Pool[]?}
 
 ---@class Health
 ---@field status "Healthy"|"Progressing"|"Degraded"|"Suspended"
@@ -37,6 +41,14 @@ local function health()
   end
   if holds.Stalled then
     return { status = "Degraded", message = holds.Stalled.message }
+  end
+  -- A failed rollout stalls the stack, but not in a pass that ends early, as when AWS is down.
+  for _, pool in ipairs(status.nodePools or {}) do
+    local rollout = pool.rollout
+    if rollout and rollout.state == "Failed" then
+      local message = "The rollout of pool " .. pool.name .. " has failed: " .. (rollout.message or "")
+      return { status = "Degraded", message = message }
+    end
   end
   -- Nodes that await approval still work, so they must not hold up later sync waves.
   if holds.Ready then

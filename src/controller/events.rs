@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 
-use super::status::{ROLLOUT_PENDING, shorten};
+use super::status::shorten;
+use super::transitions::Transition;
 use crate::api::{StackStatus, marks};
 use crate::model::kinds::STACK;
 use crate::model::{Object, Verb, digest};
@@ -15,6 +16,9 @@ use crate::write_deadline::WriteDeadline;
 
 /// The log has every change; a hundred pools need not be a hundred events.
 const MOST_CHANGES: usize = 25;
+
+/// An event's type, reason and message.
+type Note = (EventType, String, String);
 
 pub struct Events {
     recorder: Recorder,
@@ -34,7 +38,7 @@ impl Events {
         before: &StackStatus,
         after: &StackStatus,
     ) {
-        let mut notes: Vec<(EventType, &str, String)> = Vec::new();
+        let mut notes: Vec<Note> = Vec::new();
         for change in report.done.iter().take(MOST_CHANGES) {
             let reason = match change.verb {
                 _ if repairing && change.is_repair() => "Repaired",
@@ -44,7 +48,7 @@ impl Events {
                 Verb::Evict => "Evicted",
                 Verb::Delete => "Deleted",
             };
-            notes.push((EventType::Normal, reason, change.to_string()));
+            notes.push((EventType::Normal, reason.into(), change.to_string()));
         }
         // A stack that has been let go of has no conditions to speak of.
         for condition in after.conditions.iter().filter(|_| !report.released) {
@@ -53,8 +57,8 @@ impl Events {
             });
             let kind = match (condition.type_.as_str(), condition.status.as_str(), condition.reason.as_str()) {
                 _ if known => continue,
-                ("Stalled", ..) | (ROLLOUT_PENDING, _, "Blocked") => EventType::Warning,
-                ("Ready", "True", _) | (ROLLOUT_PENDING, ..) => EventType::Normal,
+                ("Stalled", ..) => EventType::Warning,
+                ("Ready", "True", _) => EventType::Normal,
                 ("Reconciling", ..) => {
                     tracing::info!(stack = stack.name(), reason = condition.reason, "{}", condition.message);
                     continue;
@@ -69,12 +73,31 @@ impl Events {
                     tracing::info!(stack = stack.name(), reason = condition.reason, "{}", condition.message)
                 }
             }
-            notes.push((kind, &condition.reason, condition.message.clone()));
+            notes.push((kind, condition.reason.clone(), condition.message.clone()));
         }
-        if report.released || !self.write_deadline.is_open() {
+        if !report.released {
+            self.send(stack, notes).await;
+        }
+    }
+
+    pub async fn announce(&self, stack: &Object, transitions: Vec<Transition>) {
+        let note = |Transition { pool, to, message }| {
+            let reason = to.reason();
+            if to.is_trouble() {
+                tracing::warn!(stack = stack.name(), pool, reason, "{message}");
+                (EventType::Warning, reason, message)
+            } else {
+                tracing::info!(stack = stack.name(), pool, reason, "{message}");
+                (EventType::Normal, reason, message)
+            }
+        };
+        self.send(stack, transitions.into_iter().map(note).collect()).await;
+    }
+
+    async fn send(&self, stack: &Object, notes: Vec<Note>) {
+        if !self.write_deadline.is_open() {
             return;
         }
-
         let regarding = ObjectReference {
             api_version: Some(STACK.api_version.into()),
             kind: Some(STACK.name.into()),
@@ -82,15 +105,15 @@ impl Events {
             uid: Some(stack.uid().into()),
             ..ObjectReference::default()
         };
-        let publish = async |(type_, reason, note): (EventType, &str, String)| {
+        let publish = async |(type_, reason, note): Note| {
             // The recorder merges events whose reason and action are equal, whatever their notes say.
             let action = format!("Reconcile-{}", digest(&note, 8));
-            let event =
-                Event { type_, reason: reason.into(), action, note: Some(shorten(&note, 1000)), secondary: None };
+            let event = Event { type_, reason, action, note: Some(shorten(&note, 1000)), secondary: None };
             if let Err(error) = self.recorder.publish(&event, &regarding).await {
                 tracing::debug!(%error, "could not publish an event");
             }
         };
-        let _ = tokio::time::timeout(Duration::from_secs(5), join_all(notes.into_iter().map(publish))).await;
+        let all = futures::stream::iter(notes).for_each_concurrent(MOST_CHANGES, publish);
+        let _ = tokio::time::timeout(Duration::from_secs(5), all).await;
     }
 }

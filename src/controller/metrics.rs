@@ -3,14 +3,17 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
+use strum::IntoEnumIterator;
 
 use super::schedule::Outcome;
-use crate::api::{RolloutState, StackStatus};
+use super::transitions::Transition;
+use crate::api::{PoolStatus, RolloutState, StackStatus};
 use crate::aws::Calls;
 use crate::model::Change;
 use crate::sync::lock;
@@ -28,6 +31,13 @@ pub struct Metrics {
     conditions: Family<Labels, Gauge>,
     nodes: Family<Labels, Gauge>,
     awaiting: Family<Labels, Gauge>,
+    drifted: Family<Labels, Gauge>,
+    rollout_state: Family<Labels, Gauge>,
+    replaced: Family<Labels, Gauge>,
+    remaining: Family<Labels, Gauge>,
+    ami_age: Family<Labels, Gauge>,
+    ami_offered: Family<Labels, Gauge>,
+    transitions: Family<Labels, Counter>,
     /// Keeps a scrape from seeing the stack's gauges half filled, which would reset alerts.
     refilling: Mutex<()>,
 }
@@ -44,6 +54,13 @@ impl Metrics {
             conditions: Family::default(),
             nodes: Family::default(),
             awaiting: Family::default(),
+            drifted: Family::default(),
+            rollout_state: Family::default(),
+            replaced: Family::default(),
+            remaining: Family::default(),
+            ami_age: Family::default(),
+            ami_offered: Family::default(),
+            transitions: Family::default(),
             refilling: Mutex::default(),
         };
         let registry = &mut metrics.registry;
@@ -64,10 +81,45 @@ impl Metrics {
             "Nodes of each pool whose rollout is not approved",
             metrics.awaiting.clone(),
         );
+        registry.register(
+            "nodes_drifted",
+            "NodeClaims of each pool that Karpenter has marked Drifted",
+            metrics.drifted.clone(),
+        );
+        registry.register(
+            "rollout_state",
+            "1 for the state that each pool's rollout is in, else 0",
+            metrics.rollout_state.clone(),
+        );
+        registry.register(
+            "rollout_nodes_replaced",
+            "Old nodes that each rollout has replaced",
+            metrics.replaced.clone(),
+        );
+        registry.register(
+            "rollout_nodes_remaining",
+            "Old nodes that each rollout has yet to replace",
+            metrics.remaining.clone(),
+        );
+        registry.register(
+            "ami_age_seconds",
+            "Age of the release that each class is pinned to",
+            metrics.ami_age.clone(),
+        );
+        registry.register(
+            "ami_release_offered",
+            "1 for each pinned class that is offered a newer release, else 0",
+            metrics.ami_offered.clone(),
+        );
+        registry.register(
+            "rollout_transitions",
+            "Transitions of each pool's rollouts, by the reason of their event",
+            metrics.transitions.clone(),
+        );
         metrics
     }
 
-    pub fn pass(&self, outcome: Outcome, took: Duration) {
+    pub(super) fn pass(&self, outcome: Outcome, took: Duration) {
         self.passes.get_or_create(&vec![("outcome", format!("{outcome:?}").to_lowercase())]).inc();
         self.pass_seconds.observe(took.as_secs_f64());
     }
@@ -83,19 +135,48 @@ impl Metrics {
         }
     }
 
+    pub fn transitions(&self, stack: &str, transitions: &[Transition]) {
+        for Transition { pool, to, .. } in transitions {
+            self.transitions
+                .get_or_create(&vec![("stack", stack.into()), ("pool", pool.clone()), ("to", to.reason())])
+                .inc();
+        }
+    }
+
     pub fn observe(&self, stack: &str, status: &StackStatus) {
         let labels = |name, value: &String| vec![("stack", stack.to_owned()), (name, value.clone())];
         let _refilling = lock(&self.refilling);
-        for family in [&self.conditions, &self.nodes, &self.awaiting] {
+        let of_pools =
+            [&self.nodes, &self.awaiting, &self.drifted, &self.rollout_state, &self.replaced, &self.remaining];
+        for family in of_pools.into_iter().chain([&self.conditions, &self.ami_age, &self.ami_offered]) {
             family.clear();
         }
         for condition in &status.conditions {
             self.conditions.get_or_create(&labels("type", &condition.type_)).set((condition.status == "True").into());
         }
         for pool in &status.node_pools {
-            let pending = pool.rollout.as_ref().filter(|rollout| rollout.state == RolloutState::Pending);
-            self.nodes.get_or_create(&labels("pool", &pool.name)).set(pool.nodes);
-            self.awaiting.get_or_create(&labels("pool", &pool.name)).set(pending.map_or(0, |rollout| rollout.nodes));
+            self.observe_pool(labels("pool", &pool.name), pool);
+        }
+        for class in &status.node_classes {
+            let labels = labels("class", &class.name);
+            self.ami_offered.get_or_create(&labels).set(class.offered.is_some().into());
+            if let Some(released) = &class.released_at {
+                self.ami_age.get_or_create(&labels).set(Timestamp::now().duration_since(released.0).as_secs().max(0));
+            }
+        }
+    }
+
+    fn observe_pool(&self, labels: Labels, pool: &PoolStatus) {
+        let rollout = pool.rollout.as_ref();
+        let in_state = |state| rollout.filter(|rollout| rollout.state == state);
+        self.nodes.get_or_create(&labels).set(pool.nodes);
+        self.drifted.get_or_create(&labels).set(pool.drifted);
+        self.awaiting.get_or_create(&labels).set(in_state(RolloutState::Pending).map_or(0, |rollout| rollout.nodes));
+        self.replaced.get_or_create(&labels).set(rollout.and_then(|rollout| rollout.replaced).unwrap_or_default());
+        self.remaining.get_or_create(&labels).set(rollout.map_or(0, |rollout| rollout.nodes));
+        for state in RolloutState::iter() {
+            let labels = [labels.clone(), vec![("state", state.to_string())]].concat();
+            self.rollout_state.get_or_create(&labels).set(in_state(state).is_some().into());
         }
     }
 

@@ -1,15 +1,17 @@
-//! The long-running operator. Two loops follow the watches: one runs whole passes, and one only keeps the holds.
+//! The long-running operator. Three loops follow the watches: for whole passes, for the holds, and for steps.
 
 mod events;
 mod holds;
 mod leader;
-mod metrics;
+pub mod metrics;
 mod passes;
 mod process;
+mod rollout_summary;
 mod schedule;
 mod server;
 pub mod status;
 mod steps;
+pub mod transitions;
 mod watches;
 
 pub use leader::Election;

@@ -17,7 +17,7 @@ use crate::model::{Object, Problem, Reason, Result};
 use crate::reconcile::{self, Deadlines, Env, Mode, Report};
 
 use super::holds::HoldLoop;
-use super::status;
+use super::{status, transitions};
 use crate::doctor::Checkup;
 
 pub const PASS_DEADLINE: Duration = Duration::from_secs(120);
@@ -131,6 +131,10 @@ impl<'a> Controller<'a> {
         ]);
         let written = self.env.kube.patch_status(&STACK.named(stack.name()), &patch).await;
         written.map_err(|error| cluster::problem(&format!("write the status of {}", stack.name()), &error))?;
+        // Only once they are stored, or the next pass would find them again.
+        let transitions = transitions::between(&before, &after);
+        self.metrics.transitions(stack.name(), &transitions);
+        self.events.announce(stack, transitions).await;
         Ok(after)
     }
 }

@@ -5,13 +5,17 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
-use crate::api::{AwsStatus, RolloutState, RolloutStatus, StackStatus, marks};
-use crate::model::{Object, Problem, listing};
+use super::rollout_summary::Rollouts;
+use super::transitions;
+use crate::api::{AwsStatus, StackStatus, Stall, marks};
+use crate::model::{Object, Problem, Reason, listing};
 use crate::reconcile::{Report, Stage};
 
 pub const ROLLOUT_PENDING: &str = "RolloutPending";
 const LONGEST_MESSAGE: usize = 4000;
 const LONGEST_SUMMARY: usize = 100;
+/// How many problems the status names.
+const SHOWN: usize = 5;
 
 /// A condition's type, status, reason and message.
 type Verdict = (&'static str, &'static str, &'static str, String);
@@ -21,7 +25,7 @@ pub fn of(stack: &Object, before: &StackStatus, report: &Report, now: Timestamp)
         Some(pools) => (pools.clone(), report.orphaned_instances.clone(), report.approve_all.clone()),
         None => (before.node_pools.clone(), before.orphaned_instances.clone(), before.approve_all.clone()),
     };
-    let all = Vec::from_iter(node_pools.iter().filter_map(|pool| pool.rollout.as_ref()).chain(&orphaned_instances));
+    let rollouts = Rollouts::of(&node_pools, orphaned_instances.as_ref());
     let suspended = stack.spec()["suspend"] == true && !stack.is_deleting();
     let stages = Stage::ALL.map(|stage| stage_verdict(report, stage));
     let mut problems: Vec<&Problem> = report.problems.iter().map(|(_, problem)| problem).collect();
@@ -45,12 +49,19 @@ pub fn of(stack: &Object, before: &StackStatus, report: &Report, now: Timestamp)
         }
         None => vec![("Ready", "True", "Converged", "Karpenter is running on Fargate.".into())],
     };
-    let rollouts = rollout_verdict(&all, approve_all.as_deref());
-    let summary = match (&verdicts[0], &rollouts) {
-        (("Ready", "True", "Converged", _), Some((.., message))) => message.clone(),
-        ((.., message), _) => message.clone(),
-    };
-    verdicts.extend(stages.into_iter().chain(rollouts));
+    let (_, _, reason, message) = &verdicts[0];
+    let is_about_rollouts =
+        problems.first().map_or(*reason == "Converged", |first| first.reason == Reason::RolloutFailed);
+    let first_sentence = || message.split(". ").next().unwrap_or_default().trim_end_matches('.').into();
+    let summary = rollouts.line(LONGEST_SUMMARY).filter(|_| is_about_rollouts).unwrap_or_else(first_sentence);
+    let pending = rollouts.condition(approve_all.as_deref());
+    verdicts.extend(stages);
+    verdicts.extend(pending.map(|(status, reason, message)| {
+        (ROLLOUT_PENDING, status, reason, shorten(&message, SHOWN * LONGEST_MESSAGE))
+    }));
+    let mut stalled_by = Vec::from_iter(problems.iter().copied().filter(|problem| problem.is_stalled()).map(stall));
+    stalled_by.dedup();
+    stalled_by.truncate(SHOWN);
 
     let managed = || node_pools.iter().filter(|pool| !pool.unmanaged);
     let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
@@ -61,13 +72,14 @@ pub fn of(stack: &Object, before: &StackStatus, report: &Report, now: Timestamp)
             .annotation(marks::RECONCILE_REQUEST)
             .map(Into::into)
             .or(before.last_handled_reconcile_at.clone()),
-        summary: Some(shorten(summary.split(". ").next().unwrap_or_default().trim_end_matches('.'), LONGEST_SUMMARY)),
+        summary: Some(shorten(&summary, LONGEST_SUMMARY)),
+        stalled_by,
         karpenter_version: report.karpenter_version.map(|version| version.to_string()),
         pools: managed().count().try_into().ok(),
         nodes: Some(managed().map(|pool| pool.nodes).sum()),
-        awaiting_approval: Some(in_state(&all, RolloutState::Pending).map(|rollout| rollout.nodes).sum()),
+        awaiting_approval: Some(rollouts.nodes_awaiting()),
         aws: if report.aws == AwsStatus::default() { before.aws.clone() } else { report.aws.clone() },
-        node_classes: before.node_classes.clone(),
+        node_classes: if report.pools.is_some() { report.classes.clone() } else { before.node_classes.clone() },
         node_pools,
         orphaned_instances,
         approve_all,
@@ -85,7 +97,7 @@ pub fn is_news(before: &StackStatus, after: &StackStatus) -> bool {
         let conditions: Vec<_> = conditions.map(|c| (c.type_.clone(), c.status.clone(), c.reason.clone())).collect();
         (status.observed_generation, status.last_handled_reconcile_at.clone(), status.aws.clone(), conditions)
     };
-    essence(before) != essence(after)
+    essence(before) != essence(after) || !transitions::between(before, after).is_empty()
 }
 
 fn stage_verdict(report: &Report, stage: Stage) -> Verdict {
@@ -115,43 +127,18 @@ fn stage_verdict(report: &Report, stage: Stage) -> Verdict {
     }
 }
 
-fn in_state<'a>(all: &[&'a RolloutStatus], state: RolloutState) -> impl Iterator<Item = &'a RolloutStatus> {
-    all.iter().copied().filter(move |rollout| rollout.state == state)
-}
-
-fn rollout_verdict(all: &[&RolloutStatus], approve_all: Option<&str>) -> Option<Verdict> {
-    let nodes = |state| in_state(all, state).map(|rollout| rollout.nodes).sum::<i64>();
-    let ids = |state| listing(in_state(all, state).map(|rollout| &rollout.id));
-    let (status, reason, message) = if in_state(all, RolloutState::Pending).next().is_some() {
-        let (nodes, ids) = (nodes(RolloutState::Pending), ids(RolloutState::Pending));
-        let at_once = approve_all.map(|id| format!(" {id} stands for all of them.")).unwrap_or_default();
-        (
-            "True",
-            "AwaitingApproval",
-            format!(
-                "{nodes} node(s) await approval: {ids}. Add the id to spec.approvals, or run `kfs approve ID`.{at_once}"
-            ),
-        )
-    } else if let Some(blocked) = in_state(all, RolloutState::Blocked).next() {
-        (
-            "True",
-            "Blocked",
-            format!("Rollout {} is blocked. {}.", blocked.id, blocked.message.as_deref().unwrap_or_default()),
-        )
-    } else {
-        in_state(all, RolloutState::Rolling).next()?;
-        (
-            "False",
-            "Rolling",
-            format!("Rolling {} node(s): {}.", nodes(RolloutState::Rolling), ids(RolloutState::Rolling)),
-        )
-    };
-    Some((ROLLOUT_PENDING, status, reason, message))
+fn stall(problem: &Problem) -> Stall {
+    let short = |text: &String| shorten(text, LONGEST_MESSAGE);
+    Stall {
+        reason: problem.reason.to_string(),
+        field: problem.field.as_ref().map(short),
+        cause: short(&problem.cause),
+        fix: problem.fix.as_ref().map(short),
+    }
 }
 
 /// The gravest problems, each once.
 fn message(problems: &[&Problem]) -> String {
-    const SHOWN: usize = 5;
     let mut texts: Vec<String> = Vec::new();
     for text in problems.iter().filter(|problem| problem.severity == problems[0].severity).map(ToString::to_string) {
         if !texts.contains(&text) {

@@ -37,11 +37,12 @@ const fn check(
 }
 
 #[rustfmt::skip]
-pub const CHECKS: [Check; 28] = {
+pub const CHECKS: [Check; 29] = {
     use InController::{Skips, Stalls, Warns};
     use Stage::{Cluster, CoreDns, Fargate, Iam, Interruption, Karpenter, NodePools};
     [
         check("stack", Cluster, Skips, |seen, found| stack::status(&seen.site, found)),
+        check("rollouts", NodePools, Skips, |seen, found| stack::rollouts(&seen.site, found)),
         check("guard", NodePools, Skips, |seen, found| stack::guard(&seen.site, &seen.guard, found)),
         check("gitops", NodePools, Warns, |seen, found| stack::gitops(&seen.site, found)),
         check("private-network", Cluster, Warns, |seen, found| {

@@ -1,15 +1,18 @@
-//! The stack, where there is one: its status, its guard, and GitOps tools that would prune what it manages.
+//! The stack, where there is one: its status, its rollouts, its guard, and GitOps tools that would prune what it manages.
 
 use jiff::SignedDuration;
+use serde::Deserialize;
 
 use super::finding::{Findings, Known, command, not_applicable};
 use super::reader::Reader;
 use super::site::Site;
 use super::stack_view::StackView;
+use crate::api::{PoolStatus, RolloutState, Stall};
 use crate::desired::guard;
+use crate::model::fields::items;
 use crate::model::kinds::{NODE_CLASS, NODE_POOL};
 use crate::model::metadata::Metadata;
-use crate::model::{Object, Problem, Reason, Result, listing};
+use crate::model::{Object, Reason, Result, listing, progress};
 
 const OPERATOR_LOG: &str = "`kubectl -n kfs-system logs deployment/kfs`";
 /// The labels and annotations by which Argo CD and Flux know what to prune.
@@ -50,11 +53,34 @@ pub fn status(site: &Site, found: &mut Findings) -> Result<()> {
             );
         }
     } else if stalled.is_true() {
-        let (cause, fix) = Problem::parts_of(&stalled.message);
-        let cause = format!("stack {} is stalled: {cause}", stack.name());
-        found
-            .breaking(Reason::StackStalled, cause, fix.unwrap_or("see `kfs status`"))
-            .unless(stalled.reason.parse().ok().as_slice());
+        // An older operator's status has only the condition.
+        let whole = Stall { reason: stalled.reason, cause: stalled.message, ..Stall::default() };
+        let typed = Vec::<Stall>::deserialize(&stack["status"]["stalledBy"]).ok().filter(|all| !all.is_empty());
+        for Stall { reason, field, cause, fix } in typed.unwrap_or(vec![whole]) {
+            let at = field.map(|field| format!("{field}: ")).unwrap_or_default();
+            let cause = format!("stack {} is stalled: {at}{}", stack.name(), cause.trim_end_matches('.'));
+            found
+                .breaking(Reason::StackStalled, cause, fix.unwrap_or("see `kfs status`".into()))
+                .unless(reason.parse().ok().as_slice());
+        }
+    }
+    Ok(())
+}
+
+pub fn rollouts(site: &Site, found: &mut Findings) -> Result<()> {
+    let pools = items(&stack_of(site)?["status"]["nodePools"]).iter();
+    for PoolStatus { name, rollout, .. } in pools.filter_map(|pool| PoolStatus::deserialize(pool).ok()) {
+        let Some(rollout) = rollout else { continue };
+        let cause = format!("rollout {} of pool {name} is {}", rollout.id, progress::in_full(&rollout));
+        match rollout.state {
+            RolloutState::Blocked => {
+                found.warning(Reason::RolloutBlocked, cause, rollout.fix.unwrap_or("remove what it names".into()));
+            }
+            RolloutState::Failed => {
+                found.breaking(Reason::RolloutFailed, cause, rollout.fix.unwrap_or("see `kfs status`".into()));
+            }
+            _ => {}
+        }
     }
     Ok(())
 }

@@ -6,8 +6,6 @@ use serde::Serialize;
 
 use super::reason::Reason;
 
-const BEFORE_FIX: &str = " Fix: ";
-
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -84,12 +82,6 @@ impl Problem {
         self.aws_code.as_deref() == Some(code)
     }
 
-    /// The cause and the fix in a condition's message, which is all that a stack's status keeps of a problem.
-    pub fn parts_of(message: &str) -> (&str, Option<&str>) {
-        let (cause, fix) = message.split_once(BEFORE_FIX).map_or((message, None), |(cause, fix)| (cause, Some(fix)));
-        (cause.trim_end_matches('.'), fix.map(|fix| fix.trim_end_matches('.')))
-    }
-
     pub fn is_stalled(&self) -> bool {
         self.severity == Severity::Stalled
     }
@@ -102,7 +94,7 @@ impl Display for Problem {
         }
         write!(f, "{}.", self.cause.trim_end_matches('.'))?;
         match &self.fix {
-            Some(fix) => write!(f, "{BEFORE_FIX}{fix}."),
+            Some(fix) => write!(f, " Fix: {fix}."),
             None => Ok(()),
         }
     }

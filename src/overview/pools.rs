@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::api::{PoolStatus, RolloutState, RolloutStatus};
+use crate::api::{PastRollout, PoolStatus, RolloutState, RolloutStatus};
 use crate::cluster::claims::NodeClaim;
 use crate::cluster::fleet::Fleet;
 use crate::cluster::{Kube, Query};
@@ -14,7 +14,7 @@ use crate::model::fields::{items, text};
 use crate::model::kinds::NODE_CLAIM;
 use crate::model::pool::{DRIFTED, PoolSpec};
 use crate::model::{Claims, Object, Result};
-use crate::rollout::{Record, counts};
+use crate::rollout::{Record, counts, is_paused};
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,6 +31,9 @@ pub struct Pool {
     pub rollout: Option<RolloutStatus>,
     /// `spec.approvals` has the rollout's id, or that of a set with it.
     pub approved: bool,
+    /// `kfs pause` keeps it held.
+    pub paused: bool,
+    pub history: Vec<PastRollout>,
     pub next_expiry: Option<Timestamp>,
 }
 
@@ -60,7 +63,8 @@ pub fn all(stack: &Object, fleet: &Fleet, claims: &Nodes, reported: &[PoolStatus
     let pool = |live: &Object| {
         let record = Record::stored(live);
         let PoolStatus { name, nodes, drifted, .. } = counts(live.name(), claims.all.of(live.name()));
-        let mut rollout = reported.iter().find(|pool| pool.name == name).and_then(|pool| pool.rollout.clone());
+        let PoolStatus { mut rollout, history, .. } =
+            reported.iter().find(|pool| pool.name == name).cloned().unwrap_or_default();
         let mut approved = false;
         if let Some(rollout) = &mut rollout {
             let running =
@@ -69,9 +73,11 @@ pub fn all(stack: &Object, fleet: &Fleet, claims: &Nodes, reported: &[PoolStatus
                 || record.as_ref().is_some_and(|record| record.approvals.knows(&rollout.id));
             approved = by_set || items(&stack.spec()["approvals"]).iter().any(|id| *id == rollout.id);
             // A preview goes on as if it had started what is approved.
-            if running.is_none() {
-                rollout.state = RolloutState::Pending;
+            if running.is_none() && rollout.started_at.is_some() && rollout.state != RolloutState::Failed {
+                let RolloutStatus { id, nodes, causes, .. } = std::mem::take(rollout);
+                *rollout = RolloutStatus { id, nodes, causes, approved: true, ..RolloutStatus::default() };
             }
+            approved |= rollout.approved;
         }
         Pool {
             node_class: class_of(live.spec()).unwrap_or_default().into(),
@@ -84,6 +90,8 @@ pub fn all(stack: &Object, fleet: &Fleet, claims: &Nodes, reported: &[PoolStatus
             drifted,
             rollout,
             approved,
+            paused: is_paused(live),
+            history,
         }
     };
     fleet.pools.iter().map(pool).collect()

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 
-use crate::api::{AwsStatus, RolloutState};
+use crate::api::{AwsStatus, ClassStatus, RolloutState, RolloutStatus};
 use crate::cli::output::{BAD, BOLD, DIM, GOOD, WARN, counted, paint, plain};
 use crate::desired::fargate_cost::{HOURS_A_MONTH, Price};
+use crate::model::progress;
 use crate::overview::{Bill, Operator, Overview, Pool, State};
 
 struct Branch(String, Vec<Branch>);
@@ -33,8 +34,10 @@ pub fn render(overview: &Overview, now: Timestamp) -> String {
         Branch(format!("Stages{as_of}"), stages.collect()),
         Branch(format!("AWS{as_of}"), aws(&overview.aws)),
         Branch("Pools".into(), overview.node_pools.iter().map(|one| pool(one, now)).collect()),
-        fargate(&overview.fargate),
     ]);
+    let pins = Vec::from_iter(overview.node_classes.iter().map(pin));
+    branches.extend((!pins.is_empty()).then(|| Branch("Pinned classes".into(), pins)));
+    branches.push(fargate(&overview.fargate));
     let orphans = overview.orphaned_instances.iter().map(|orphans| {
         let why = plain(orphans.message.as_deref().unwrap_or_default());
         format!("Orphaned instances: {why}. It waits for `kfs approve {}`", plain(&orphans.id))
@@ -102,24 +105,13 @@ fn pool(pool: &Pool, now: Timestamp) -> Branch {
         .into(),
     );
     facts.extend(pool.consolidation_held.then(|| "consolidation is held".into()));
+    facts.extend(pool.paused.then(|| paint(WARN, "paused")));
     let mut children = Vec::new();
-    if let Some(rollout) = &pool.rollout {
-        let progress = match rollout.state {
-            RolloutState::Pending if pool.approved => paint(WARN, "approved, and not started yet"),
-            RolloutState::Pending => paint(WARN, format!("waits for `kfs approve {}`", rollout.id)),
-            RolloutState::Rolling => paint(GOOD, "rolling"),
-            RolloutState::Soaking => paint(GOOD, "soaking"),
-            RolloutState::Queued => paint(WARN, "queued"),
-            RolloutState::Paused => paint(WARN, "paused"),
-            RolloutState::Blocked => paint(BAD, "blocked"),
-            RolloutState::Failed => paint(BAD, "failed"),
-        };
-        let (id, nodes, causes) =
-            (plain(&rollout.id), counted(rollout.nodes, "node"), plain(rollout.causes.join(", ")));
-        let causes = if causes.is_empty() { causes } else { format!(" ({causes})") };
-        let why = rollout.message.iter().map(|message| leaf(plain(message)));
-        children.push(Branch(format!("rollout {id}, {nodes}{causes}: {progress}"), why.collect()));
-    }
+    children.extend(pool.rollout.iter().map(|one| rollout(one, pool.approved)));
+    children.extend(pool.history.first().map(|past| {
+        let by = past.approved_by.as_ref().map(|who| format!(", approved by {}", plain(who))).unwrap_or_default();
+        leaf(format!("last rollout {}: {} at {}{by}", plain(&past.id), past.outcome, minute(past.ended_at.0)))
+    }));
     children.extend(pool.next_expiry.map(|expiry| {
         let when = match expiry.duration_since(now).as_mins() {
             ..=0 => "now".into(),
@@ -127,9 +119,38 @@ fn pool(pool: &Pool, now: Timestamp) -> Branch {
             minutes @ ..2880 => format!("in {}", counted(minutes / 60, "hour")),
             minutes => format!("in {}", counted(minutes / 1440, "day")),
         };
-        leaf(format!("next expiry {when} ({}), which needs no approval", expiry.strftime("%Y-%m-%d %H:%M UTC")))
+        leaf(format!("next expiry {when} ({}), which needs no approval", minute(expiry)))
     }));
     Branch(format!("{}: {}", paint(BOLD, &pool.name), facts.join(", ")), children)
+}
+
+fn rollout(rollout: &RolloutStatus, is_approved: bool) -> Branch {
+    let style = match rollout.state {
+        RolloutState::Rolling | RolloutState::Soaking => GOOD,
+        RolloutState::Pending | RolloutState::Queued | RolloutState::Paused => WARN,
+        RolloutState::Blocked | RolloutState::Failed => BAD,
+    };
+    let state = match rollout.state {
+        RolloutState::Pending if is_approved => "approved, and not started yet".into(),
+        RolloutState::Pending => format!("waits for `kfs approve {}`", rollout.id),
+        _ => Vec::from_iter([progress::brief(rollout)].into_iter().chain(progress::step(rollout))).join(", "),
+    };
+    let (id, nodes, causes) = (plain(&rollout.id), counted(rollout.nodes, "node"), plain(rollout.causes.join(", ")));
+    let causes = if causes.is_empty() { causes } else { format!(" ({causes})") };
+    let details = rollout.message.iter().map(plain).chain(rollout.fix.iter().map(|fix| format!("Fix: {}", plain(fix))));
+    Branch(format!("rollout {id}, {nodes}{causes}: {}", paint(style, state)), details.map(leaf).collect())
+}
+
+fn pin(class: &ClassStatus) -> Branch {
+    let mut facts = vec![plain(&class.pin)];
+    facts.extend(class.released_at.iter().map(|at| format!("released {}", at.0.strftime("%Y-%m-%d"))));
+    facts.extend(class.offered.iter().map(|alias| paint(WARN, format!("{alias} is offered"))));
+    facts.extend(class.rejected.iter().map(|alias| format!("{} was reverted", plain(alias))));
+    leaf(format!("{}: {}", paint(BOLD, &class.name), facts.join(", ")))
+}
+
+fn minute(at: Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M UTC").to_string()
 }
 
 fn fargate(bill: &Bill) -> Branch {
