@@ -1,6 +1,7 @@
 //! `kfs approve`
 
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
@@ -8,11 +9,14 @@ use super::{print, tell};
 use crate::api::StackStatus;
 use crate::cluster::fleet::Fleet;
 use crate::cluster::ledger::Ledger;
-use crate::cluster::{Kube, approvals};
+use crate::cluster::{Kube, approvals, stacks};
 use crate::model::fields::{items, text};
-use crate::model::{Object, Result, listing};
-use crate::rollout::{Book, Record, id};
+use crate::model::{Object, Problem, Reason, Result, listing};
+use crate::overview::waiting;
+use crate::rollout::{Book, Record};
 use crate::write_deadline::WriteDeadline;
+
+const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Let a rollout replace its nodes, by adding its id to spec.approvals
 ///
@@ -20,13 +24,21 @@ use crate::write_deadline::WriteDeadline;
 /// rollout, take the id out again. Ids that are used or spent are dropped from the list.
 #[derive(clap::Args)]
 pub struct Args {
-    /// From `kfs plan`, `kfs status` or the stack's status.nodePools
-    #[arg(required = true, value_name = "ID", value_parser = rollout_id)]
-    ids: Vec<String>,
+    /// An id from `kfs plan`, `kfs status` or the stack's status.nodePools. A pool's name stands for
+    /// the rollout that waits there now, or goes on after its failure
+    #[arg(required_unless_present = "all", value_name = "ID|POOL")]
+    names: Vec<String>,
+    /// Approve every rollout that waits now. It never goes on after a failure
+    #[arg(long)]
+    all: bool,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let kube = Kube::from_env(WriteDeadline::default()).await?;
+    let ids = ids(&kube, &args).await?;
+    if ids.is_empty() {
+        return print("No rollout waits for an approval.\n").map(|()| ExitCode::SUCCESS);
+    }
     // Whoever may only edit the stack can still approve. Nothing is then known to be dead.
     let ledger_key = Ledger::key();
     let (pools, ledger) = futures::join!(Fleet::read_pools(&kube), kube.get(&ledger_key));
@@ -37,7 +49,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         .and_then(|ledger| Book::deserialize(ledger.approvals).ok());
     let book = book.unwrap_or_default();
     let is_dead = |id: &str| pools.is_ok() && Record::is_dead(id, &records, &book);
-    let stack = approvals::add(&kube, &args.ids, is_dead).await?;
+    let stack = approvals::add(&kube, &ids, is_dead).await?;
 
     let status = StackStatus::deserialize(&stack["status"]).unwrap_or_default();
     let of_pools = status
@@ -47,14 +59,16 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let waiting = Vec::from_iter(
         of_pools.chain(status.orphaned_instances.iter().map(|orphans| (orphans, "orphaned instance(s)".into()))),
     );
-    for id in &args.ids {
-        if let Some((rollout, what)) = waiting.iter().find(|(rollout, _)| rollout.id == *id) {
+    for id in &ids {
+        if let Some((rollout, what)) =
+            waiting.iter().find(|(rollout, _)| rollout.retry_id.as_ref().unwrap_or(&rollout.id) == id)
+        {
             print(&format!("approved {id}: {} {what}\n", rollout.nodes))?;
         } else if status.approve_all.as_ref() == Some(id) {
             print(&format!("approved {id}: {} node(s) in all\n", status.awaiting_approval.unwrap_or_default()))?;
         } else {
             print(&format!("approved {id}\n"))?;
-            let ids = listing(waiting.iter().map(|(rollout, _)| &rollout.id));
+            let ids = listing(waiting.iter().map(|(rollout, _)| rollout.retry_id.as_ref().unwrap_or(&rollout.id)));
             let why = match is_dead(id) {
                 true => "this id has been used or is spent, so it has no effect",
                 false => "no rollout with this id waits now, so it has effect only if its edit is the next one",
@@ -87,9 +101,26 @@ fn gitops_tool(stack: &Object) -> Option<&'static str> {
     })
 }
 
-fn rollout_id(text: &str) -> Result<String, String> {
-    match id::pool_of(text).is_some() || id::is_set(text) {
-        true => Ok(text.into()),
-        false => Err("an id is a pool's name and 8 hex digits, such as default-3f9a1c2b, or all- and more of them; `kfs status` shows those that wait".into()),
+/// A name stands for what the status shows, so that must be of the latest edit.
+async fn ids(kube: &Kube, args: &Args) -> Result<Vec<String>> {
+    let began = Instant::now();
+    loop {
+        let all = stacks::all(kube).await?;
+        let stack = stacks::require_in_charge(&all)?;
+        let status = StackStatus::deserialize(&stack["status"]).unwrap_or_default();
+        let is_id = |name: &String| waiting::is_id(name, &status);
+        if status.observed_generation == stack.generation() || (!args.all && args.names.iter().all(is_id)) {
+            let id = |name: &String| if is_id(name) { Ok(name.clone()) } else { waiting::of_pool(name, &status) };
+            let mut ids = args.names.iter().map(id).collect::<Result<Vec<_>>>()?;
+            let others = Vec::from_iter(waiting::all(&status).into_iter().filter(|id| args.all && !ids.contains(id)));
+            ids.extend(others);
+            return Ok(ids);
+        }
+        if began.elapsed() > PATIENCE {
+            let cause = "the operator has not seen the latest edit, so it is not known which rollouts wait";
+            let fix = "check that it runs, or give an id from `kfs status`: a pool's name and 8 hex digits";
+            return Err(Problem::stalled(Reason::StackNotObserved, cause, fix));
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
     }
 }

@@ -18,3 +18,11 @@ pub fn interval(text: &str) -> Result<Duration, String> {
         .filter(|duration| allowed.contains(duration))
         .ok_or_else(|| "give a duration from 100ms to 24h, such as 30s or 5m".into())
 }
+
+pub fn timeout(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_secs(1)..=Duration::from_hours(365 * 24);
+    let duration = text.parse::<SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
+    duration
+        .filter(|duration| allowed.contains(duration))
+        .ok_or_else(|| "give a duration from 1s to 8760h, such as 90m".into())
+}

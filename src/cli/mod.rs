@@ -12,6 +12,7 @@ mod pause;
 mod plan;
 mod run;
 mod status;
+mod wait;
 
 use std::process::ExitCode;
 
@@ -40,6 +41,7 @@ enum Command {
     Approve(approve::Args),
     Pause(pause::Pause),
     Resume(pause::Resume),
+    Wait(wait::Args),
     Doctor(doctor::Args),
     /// Print the KarpenterFargateStack CRD
     Crd,
@@ -67,6 +69,7 @@ pub async fn main() -> ExitCode {
         Command::Approve(args) => Box::pin(approve::run(args)).await,
         Command::Pause(args) => Box::pin(pause::pause(args)).await,
         Command::Resume(args) => Box::pin(pause::resume(args)).await,
+        Command::Wait(args) => Box::pin(wait::run(args)).await,
         Command::Doctor(args) => Box::pin(doctor::run(args)).await,
         Command::Crd => crd::run(),
         Command::Completions { shell } => {

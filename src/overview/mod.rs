@@ -1,8 +1,10 @@
 //! The stack as it is now, for `kfs status`. A stored status may be days old, so the controller's pass
 //! is previewed instead, and the status stands in only when that cannot be done.
 
+pub mod course;
 mod fargate;
 mod pools;
+pub mod waiting;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,7 @@ pub use fargate::{Bill, BilledPod};
 pub use pools::Pool;
 
 use crate::api::marks::OPERATOR_LEASE;
-use crate::api::{AwsStatus, RolloutStatus, StackStatus};
+use crate::api::{AwsStatus, ClassStatus, RolloutStatus, StackStatus};
 use crate::cluster::fleet::Fleet;
 use crate::cluster::{Kube, Query, stacks};
 use crate::desired::fargate_cost::Price;
@@ -36,6 +38,8 @@ pub struct Overview {
     pub stages: Vec<StageState>,
     pub aws: AwsStatus,
     pub node_pools: Vec<Pool>,
+    /// Those that are pinned.
+    pub node_classes: Vec<ClassStatus>,
     pub orphaned_instances: Option<RolloutStatus>,
     /// One id for all the rollouts that wait, if several do.
     pub approve_all: Option<String>,
@@ -107,6 +111,7 @@ pub async fn read(
             karpenter_version: report.karpenter_version.map(Into::into),
             aws: report.aws.clone(),
             node_pools: report.pools.clone().unwrap_or_default(),
+            node_classes: report.classes.clone(),
             orphaned_instances: report.orphaned_instances.clone(),
             approve_all: report.approve_all.clone(),
             ..stored
@@ -124,6 +129,7 @@ pub async fn read(
         stages: stages.into(),
         aws: status.aws,
         node_pools: pools::all(stack, &fleet, &claims, &status.node_pools),
+        node_classes: status.node_classes,
         orphaned_instances: status.orphaned_instances,
         approve_all: status.approve_all,
         fargate,

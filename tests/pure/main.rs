@@ -2,7 +2,12 @@
 
 mod crd;
 mod fixtures;
+mod following;
 mod parity;
+mod pins;
 mod properties;
 mod rendering;
+mod shown;
+mod standstills;
 mod status;
+mod way_back;

@@ -136,7 +136,7 @@ async fn install_health_check(s: &Scenario) -> String {
 }
 
 /// Returns `status: message`. As in Argo CD, the script gets the object as `obj` and no string library.
-async fn run_lua(script: &str, object: &Value) -> String {
+pub async fn run_lua(script: &str, object: &Value) -> String {
     let program = format!(
         "obj = {}\nlocal write = io.write\ngetmetatable('').__index, string, io, os, math = nil\n\
          local health = (function()\n{script}\nend)()\nwrite(health.status, ': ', health.message)",
