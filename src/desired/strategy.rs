@@ -119,20 +119,7 @@ pub fn check(spec: &StackSpec) -> Vec<Problem> {
         pools.iter().map(|pool| (pool.name.as_str(), after(&pool.name, &pool.strategy, general))).collect();
     let mut problems = Vec::from_iter(Plan::of("", &Strategy::default(), general).and_then(Result::err));
     for pool in &pools {
-        let (name, first) = (pool.name.as_str(), &order[pool.name.as_str()]);
-        let field = match pool.strategy.after {
-            Some(_) => format!("{}.strategy.after", pools::path(name)),
-            None => format!("{GENERAL}.after"),
-        };
-        let of_order = if let Some(unknown) = first.iter().find(|other| !order.contains_key(other.as_str())) {
-            let fix = format!("take it out, or name one of the stack's pools ({})", listing(order.keys()));
-            Some(Problem::invalid(field, format!("spec.nodePools has no pool {unknown:?}"), fix))
-        } else if predecessors(first, |other| order.get(other).map_or(&[], Vec::as_slice)).contains(name) {
-            let cause = format!("pool {name} would wait for itself, by way of {}", listing(first));
-            Some(Problem::invalid(field, cause, "take one pool of that circle out of `after`"))
-        } else {
-            None
-        };
+        let (name, of_order) = (pool.name.as_str(), misordered(&pool.name, &pool.strategy, &order));
         for problem in Plan::of(name, &pool.strategy, general).and_then(Result::err).into_iter().chain(of_order) {
             if !problems.contains(&problem) {
                 problems.push(problem);
@@ -140,6 +127,20 @@ pub fn check(spec: &StackSpec) -> Vec<Problem> {
         }
     }
     problems
+}
+
+/// What is wrong with a pool's `after`, given what every pool comes straight after.
+pub fn misordered(pool: &str, own: &Strategy, order: &BTreeMap<&str, Vec<String>>) -> Option<Problem> {
+    let first = order.get(pool)?;
+    let field = if own.after.is_some() { format!("{}.strategy", pools::path(pool)) } else { GENERAL.into() } + ".after";
+    if let Some(unknown) = first.iter().find(|other| !order.contains_key(other.as_str())) {
+        let fix = format!("take it out, or name one of the stack's pools ({})", listing(order.keys()));
+        return Some(Problem::invalid(field, format!("spec.nodePools has no pool {unknown:?}"), fix));
+    }
+    predecessors(first, |other| order.get(other).map_or(&[], Vec::as_slice)).contains(pool).then(|| {
+        let cause = format!("pool {pool} would wait for itself, by way of {}", listing(first));
+        Problem::invalid(field, cause, "take one pool of that circle out of `after`")
+    })
 }
 
 fn duration(field: &str, text: Option<&str>) -> Result<Option<SignedDuration>> {

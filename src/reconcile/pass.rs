@@ -58,7 +58,7 @@ pub struct Held {
 /// Returns holds and starts approved rollouts from Kubernetes alone: it reads neither AWS nor the ledger, and needs
 /// little of the spec. `is_first` says that the stack may have been edited many times since anyone looked.
 pub async fn hold(env: &Env, claims: &Claims, is_first: bool) -> Result<Held> {
-    let (mut pools, stack) = read_holdable(env).await?;
+    let Holdable { mut pools, stack, .. } = read_holdable(env).await?;
     let Some(stack) = &stack else { return Ok(Held::default()) };
     let executor = env.executor(stack, Mode::Write);
     let holder = Holder { out: executor.writer(Stage::NodePools), memory: &env.holds, claims, seen: None };
@@ -74,16 +74,24 @@ pub async fn hold(env: &Env, claims: &Claims, is_first: bool) -> Result<Held> {
     })
 }
 
-/// The pools that may be held without a pass, and then the stack that is in charge.
-pub(super) async fn read_holdable(env: &Env) -> Result<(Vec<Object>, Option<Object>)> {
-    let mut pools = Fleet::read_pools(&env.kube).await?.0;
+pub(super) struct Holdable {
+    /// Those that may be held without a pass.
+    pub pools: Vec<Object>,
+    pub other_pools: Vec<Object>,
+    /// The one that is in charge, read after the pools.
+    pub stack: Option<Object>,
+}
+
+pub(super) async fn read_holdable(env: &Env) -> Result<Holdable> {
+    let pools = Fleet::read_pools(&env.kube).await?.0;
     let stack = stacks::in_charge(&stacks::all(&env.kube).await?).cloned();
-    if let Some(stack) = &stack {
+    let may_hold = |stack: &Object, pool: &Object| {
         // Until a pass has found it to be in the right cluster, it touches only what has its name already. That is so
         // when a tool has replaced the stack, and dropped its finalizer.
-        pools.retain(|pool| stack.has_finalizer() || pool.label(marks::STACK) == Some(stack.name()));
+        let is_checked = stack.has_finalizer() || pool.label(marks::STACK) == Some(stack.name());
         // A suspended stack keeps its own pools safe, but does not begin to adopt others.
-        pools.retain(|pool| pool.is_labelled() || stack.spec()["suspend"] != true);
-    }
-    Ok((pools, stack))
+        is_checked && (pool.is_labelled() || stack.spec()["suspend"] != true)
+    };
+    let (pools, other_pools) = pools.into_iter().partition(|pool| stack.as_ref().is_some_and(|it| may_hold(it, pool)));
+    Ok(Holdable { pools, other_pools, stack })
 }

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 
 use super::env::Env;
 use super::executor::Mode;
-use super::pass::read_holdable;
+use super::pass::{Holdable, read_holdable};
 use super::protect::Holder;
-use super::protect::steps::{Fencer, observe};
+use super::protect::steps::{Fencer, discard_broken, observe};
 use super::report::Stage;
 use crate::model::{Claims, Object, Result};
 use crate::rollout::{Intent, Outlook};
@@ -38,7 +38,7 @@ fn wake_at(outlook: &Outlook) -> Option<Timestamp> {
 impl Stepper {
     /// The claims are older than the observation, so a step whose nodes have gone is judged by pods that have moved.
     pub async fn round(&mut self, env: &Env, claims: &Claims) -> Result<Round> {
-        let (mut pools, stack) = read_holdable(env).await?;
+        let Holdable { mut pools, other_pools, stack } = read_holdable(env).await?;
         let nobody = Object::default();
         let executor = env.executor(stack.as_ref().unwrap_or(&nobody), Mode::Write);
         let holder = Holder { out: executor.writer(Stage::NodePools), memory: &env.holds, claims, seen: None };
@@ -56,7 +56,9 @@ impl Stepper {
             // A pool or a stack that has changed since is met as a conflict, or by the read before each lift.
             let holder = Holder { seen: Some(&seen), ..holder };
             outlook = holder.run(&mut pools, stack, None, &env.holds.readiness()).await?;
+            holder.out.check(discard_broken(holder.out, &outlook, &pools, &stack.0).await);
         }
+        pools.extend(other_pools);
         let has_more = self.fencer.run(holder.out, &outlook, &pools, &seen.nodes).await;
         let report = executor.finish();
         report.problems.iter().for_each(|(_, problem)| tracing::warn!("{problem}"));

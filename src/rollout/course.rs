@@ -89,9 +89,8 @@ impl Draft<'_> {
     pub fn advance(&mut self, seen: Option<&Observed>) {
         let Some(mut running) = self.record.running.clone() else { return };
         let (was_lifted, end) = (running.until.is_some(), self.lift_end());
-        if running.is_retirement() && running.opened.is_none() {
-            running.nodes = running.nodes.max(self.claims.len());
-        }
+        // The claims that it began with may have been read before some were launched.
+        running.nodes = running.nodes.max(self.claims.iter().filter(|claim| running.is_old(claim)).count());
         let quota = |running: &Running| running.steps.as_ref().map_or(0, |steps| steps.quota);
         let step = quota(&running);
         let verdict = self.verdict(&mut running, seen);
@@ -113,7 +112,8 @@ impl Draft<'_> {
         match verdict {
             Verdict::Hold | Verdict::Lift => {}
             Verdict::Done => self.finish(),
-            Verdict::Fail(evidence) => self.fail(evidence),
+            Verdict::Fail(evidence) => self.fail(evidence, true),
+            Verdict::GiveUp(evidence) => self.fail(evidence, false),
         }
     }
 
@@ -125,8 +125,9 @@ impl Draft<'_> {
         {
             steps.free(&nodes, nodes.old.iter().copied().filter(|claim| claim.created >= failed.at));
         }
+        let lapsed = running.until.filter(|end| *end <= now);
         if running.queued || running.release.is_some() || is_stopped || now < running.started {
-            running.steps.iter_mut().for_each(Steps::stop_the_clock);
+            running.steps.iter_mut().for_each(|steps| steps.stop_the_clock(lapsed.unwrap_or(now)));
             return Verdict::Hold;
         }
         let plan = self.plan.as_ref().and_then(|plan| plan.as_ref().ok());
@@ -134,11 +135,10 @@ impl Draft<'_> {
             running.steps = None;
             return Verdict::Lift;
         }
-        let (was_lifted, has_lapsed) = (running.until.is_some(), running.until.is_some_and(|end| end <= now));
-        let is_new = running.steps.is_none();
+        let (was_lifted, is_new) = (running.until.is_some(), running.steps.is_none());
         let steps = running.steps.get_or_insert_default();
-        if has_lapsed {
-            steps.stop_the_clock();
+        if let Some(end) = lapsed {
+            steps.stop_the_clock(end);
         }
         match (seen, plan.filter(|_| !running.reverts)) {
             (None, _) if was_lifted && !is_new && self.wait.is_none() => Verdict::Lift,
@@ -158,6 +158,17 @@ impl Draft<'_> {
                 })
             }
         }
+    }
+
+    /// The claims that a revert must delete itself. Karpenter replaces no node that has not initialised, and counts one
+    /// that is not Ready against the budget that would let it go.
+    pub fn beyond_karpenter(&self, seen: &Observed) -> Vec<String> {
+        let reverting = self.record.running.as_ref().filter(|running| running.reverts && running.until.is_some());
+        let Some((running, steps)) = reverting.and_then(|running| Some((running, running.steps.as_ref()?))) else {
+            return Vec::new();
+        };
+        let is_out_of_budget = PoolSpec::of(&own_spec(self.pool)).disruption.stopped_until(DRIFTED, self.now).is_some();
+        if is_out_of_budget { Vec::new() } else { steps.broken(&self.nodes(running), seen) }
     }
 
     fn set_wake(&mut self, running: &Running) {
@@ -185,7 +196,7 @@ impl Draft<'_> {
         self.find_pending(false);
     }
 
-    fn fail(&mut self, evidence: String) {
+    fn fail(&mut self, evidence: String, may_revert: bool) {
         let shown = self.record.running.as_ref().map(|running| self.shown(running)).unwrap_or_default();
         let Some(failed) = self.end(End::Failed) else { return };
         let targets = self.record.before.as_ref().map(|before| &before.target).zip(self.record.target.as_ref());
@@ -201,7 +212,7 @@ impl Draft<'_> {
         });
         let reverts = matches!(&self.plan, Some(Ok(plan)) if plan.on_failure == OnFailure::Revert);
         let release = targets.and_then(|(before, target)| Release::of(target, &before.pin.as_ref()?.alias));
-        if let Some(release) = release.filter(|_| reverts && !failed.is_retirement()) {
+        if let Some(release) = release.filter(|_| reverts && may_revert && !failed.is_retirement()) {
             self.revert(failed, release);
         }
         self.find_pending(false);

@@ -85,7 +85,8 @@ fn conclude(mut draft: Draft, seen: Option<&Observed>) -> Decision {
     if let Some(running) = draft.record.running.as_mut().filter(|running| !running.reverts) {
         running.origin.causes.extend(causes);
     }
-    draft.advance(seen.filter(|seen| seen.pools.contains(name)));
+    let seen = seen.filter(|seen| seen.pools.contains(name));
+    draft.advance(seen);
     let (edit, approves_itself) = (draft.edit(), draft.approves_itself());
     let is_approved = draft.starts || draft.approval().is_some() || (approves_itself && draft.has_stake());
     let running = draft.record.running.as_ref();
@@ -108,6 +109,7 @@ fn conclude(mut draft: Draft, seen: Option<&Observed>) -> Decision {
             .flat_map(|(steps, nodes, _)| steps.kept(nodes))
             .filter_map(|claim| claim.node.clone())
             .collect(),
+        broken: seen.map(|seen| draft.beyond_karpenter(seen)).unwrap_or_default(),
         is_stepped: running.is_some_and(|running| running.queued || running.steps.is_some() || draft.plan.is_some()),
         watches: running
             .filter(|running| running.steps.is_some() || (draft.plan.is_some() && draft.wait.is_none()))

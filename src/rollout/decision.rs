@@ -39,6 +39,8 @@ pub struct Decision {
     pub shrinks_to: Option<usize>,
     /// The Nodes that are to have a fence.
     pub fenced: BTreeSet<String>,
+    /// The claims that a revert deletes, since Karpenter would never replace them.
+    pub(super) broken: Vec<String>,
     /// Its rollout goes on only by a decision that has been given an observation.
     pub is_stepped: bool,
     /// The alarms that such an observation must have, if it must have nodes and pods too.
@@ -83,6 +85,11 @@ impl Decision {
             Some((before, target)) => before.target.class_name == class && before.target.class == target.class,
             None => consolidation.is_undoing(&class_field(class)),
         }
+    }
+
+    /// The claims to delete, given the pool as the API server last returned it. It must rest on a fresh read of the stack.
+    pub fn discards(&self, pool: &Object) -> Option<(&[String], Consent)> {
+        (!self.broken.is_empty() && self.is_in_effect(pool)).then(|| (self.broken.as_slice(), Consent::new()))
     }
 
     /// The fields whose edits its consolidation waits for.

@@ -101,6 +101,8 @@ impl<'a> Draft<'a> {
             draft.abandon_running();
         }
         draft.check_failure();
+        // Taking the strategy away is no yes to what has failed.
+        draft.modes.drift |= draft.record.failed.is_some();
         if draft.is_ready && !(modes.consolidation && can_lose_busy_nodes(&own_spec(pool))) {
             draft.record.consolidation = Exposure::default();
         }
@@ -143,7 +145,7 @@ impl<'a> Draft<'a> {
     pub fn all_checked_at(&self, running: &Running) -> Timestamp {
         let is_exposed = self.record.consolidation.waits();
         // Consolidation has had no chance for as long as it is held.
-        let is_held = self.found.holds != Holds::default() && !self.starts && running.steps.is_none();
+        let is_held = self.found.holds != Holds::default() && !self.starts && !running.has_taken_a_step();
         if is_exposed && is_held { Timestamp::MAX } else { running.all_checked_at(is_exposed) }
     }
 

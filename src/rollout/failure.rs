@@ -33,7 +33,7 @@ impl Failure {
             format!("rollout {id} has failed at step {step} of {steps}: {}", message.as_deref().unwrap_or_default());
         let (cause, fix) = match (&self.reverted_to, retry) {
             (Some(alias), _) => (
-                format!("{cause}. Its nodes are back on {alias}, and that release is not offered again"),
+                format!("{cause}. Its nodes are back on {alias}, and the release that failed is not offered again"),
                 format!("run `kfs resume {pool}` to clear this, or wait for a newer release"),
             ),
             (None, None) => (format!("{cause}. It is being reverted"), "wait until that has ended".into()),

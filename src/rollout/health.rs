@@ -13,8 +13,8 @@ const MOST_WORKLOADS: usize = 2000;
 /// A workload's pods that are ready, and those that it lacks.
 type Availability = (u32, u32);
 
-/// How available the workloads were before they moved, by a digest of their names.
-pub(super) type Baseline = BTreeMap<String, Availability>;
+/// How available the workloads were before they moved, and whether they crashed even then, by a digest of their names.
+pub(super) type Baseline = BTreeMap<String, (Availability, bool)>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Alarming {
@@ -67,9 +67,12 @@ fn availability(seen: &Observed) -> BTreeMap<&str, Availability> {
 pub(super) fn note_moving(baseline: &mut Baseline, leaving: &[&Claim], seen: &Observed) {
     let (nodes, all) = (nodes_of(leaving), availability(seen));
     let moving = seen.pods.iter().filter(|pod| !pod.is_daemon && nodes.contains(pod.node.as_str()));
+    let crashing = seen.pods.iter().filter(|pod| !pod.is_ready && pod.restarts > 0);
+    let crashing: HashSet<&str> = crashing.filter_map(|pod| pod.workload.as_deref()).collect();
     for workload in moving.filter_map(|pod| pod.workload.as_deref()) {
         if baseline.len() < MOST_WORKLOADS {
-            baseline.entry(key(workload)).or_insert(all.get(workload).copied().unwrap_or_default());
+            let before = (all.get(workload).copied().unwrap_or_default(), crashing.contains(workload));
+            baseline.entry(key(workload)).or_insert(before);
         }
     }
 }
@@ -97,12 +100,13 @@ pub(super) fn trouble(new: &[&Claim], baseline: &Baseline, seen: &Observed) -> O
     };
     let of_daemons = || {
         let nodes = nodes_of(new);
-        let pod = seen.pods.iter().find(|pod| pod.is_daemon && !pod.is_ready && nodes.contains(pod.node.as_str()))?;
-        Some(format!("{} on node {}: {}", pod.workload.as_deref()?, pod.node, unready(pod)))
+        let mut pods =
+            seen.pods.iter().filter(|pod| pod.is_daemon && !pod.is_ready && nodes.contains(pod.node.as_str()));
+        pods.find_map(|pod| Some(format!("{} on node {}: {}", pod.workload.as_deref()?, pod.node, unready(pod))))
     };
     let of_workload = |(name, (ready, lacking)): (&str, Availability)| {
         // Scaling up or down makes only one of the two worse.
-        let (before, _) = baseline.get(&key(name)).filter(|before| ready < before.0 && lacking > before.1)?;
+        let ((before, _), _) = baseline.get(&key(name)).filter(|(before, _)| ready < before.0 && lacking > before.1)?;
         let pod = seen.pods.iter().find(|pod| !pod.is_ready && pod.workload.as_deref() == Some(name));
         let which = pod.map(|pod| format!(": {}", unready(pod))).unwrap_or_default();
         Some(format!("{name} has {ready} ready pod(s), and had {before} before it moved{which}"))
@@ -118,9 +122,10 @@ pub(super) fn restarts<'a>(
     seen: &'a Observed,
 ) -> (u64, Option<&'a Pod>) {
     let nodes = nodes_of(new);
+    let ran_well = |name: &str| baseline.get(&key(name)).is_some_and(|(_, crashed)| !crashed);
     let counts = |pod: &&Pod| match pod.is_daemon {
         true => nodes.contains(pod.node.as_str()),
-        false => pod.created >= since && pod.workload.as_deref().is_some_and(|name| baseline.contains_key(&key(name))),
+        false => pod.created >= since && pod.workload.as_deref().is_some_and(ran_well),
     };
     let pods = Vec::from_iter(seen.pods.iter().filter(|pod| pod.restarts > 0).filter(counts));
     (pods.iter().map(|pod| u64::from(pod.restarts)).sum(), pods.into_iter().max_by_key(|pod| pod.restarts))

@@ -85,6 +85,7 @@ impl Intent {
             listed.insert(name.into(), modes);
             staging.insert(name.into(), staged);
         }
+        Staging::refuse_bad_orders(&mut staging);
         Self {
             approvals: items(&spec["approvals"]).iter().map(|id| text(id).into()).collect(),
             in_force: spec["suspend"] != true && !stack.is_deleting(),
@@ -177,6 +178,16 @@ impl Staging {
                 .iter()
                 .any(|it| it["name"] == class && it["amiPolicy"]["pin"] == true),
             own,
+        }
+    }
+
+    /// A pool whose `after` has a typo must not roll as if it came after nothing.
+    fn refuse_bad_orders(all: &mut BTreeMap<String, Self>) {
+        let order = all.iter().map(|(name, it)| (name.as_str(), it.after.clone())).collect();
+        let problem = |(name, it): (&String, &Self)| strategy::misordered(name, it.own.as_ref().ok()?, &order);
+        let problems = Vec::from_iter(all.iter().map(problem));
+        for (staging, problem) in all.values_mut().zip(problems) {
+            staging.plan = problem.map(Err).or(staging.plan.take());
         }
     }
 }

@@ -6,6 +6,7 @@
 mod aims;
 mod asks;
 mod book;
+mod clock;
 mod consent;
 mod course;
 mod decide;

@@ -71,6 +71,10 @@ impl Record {
         serde_json::from_str(pool.annotation(marks::ROLLOUT)?).ok()
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.failed.is_some()
+    }
+
     pub fn annotation(&self) -> String {
         json!(self).to_string()
     }

@@ -97,6 +97,10 @@ impl Running {
             || [&self.id].into_iter().chain(&self.approved_by).any(|id| intent.approves(id))
     }
 
+    pub(super) fn has_taken_a_step(&self) -> bool {
+        self.steps.as_ref().is_some_and(Steps::has_begun)
+    }
+
     pub(super) fn approved_at(&self) -> Timestamp {
         self.origin.at.unwrap_or(self.started)
     }
@@ -126,7 +130,7 @@ impl Running {
             return Some(End::NewDrift);
         }
         let none_drifted = now >= all_checked_at && older.iter().all(|claim| claim.drift.is_none());
-        let is_judged = self.reverts || self.steps.as_ref().is_some_and(Steps::has_begun);
+        let is_judged = self.reverts || self.has_taken_a_step();
         (!is_judged && (older.is_empty() || none_drifted)).then_some(End::Finished)
     }
 

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use super::clock::Clock;
 use super::health::{self, Alarming, Baseline};
 use crate::desired::strategy::Plan;
 use crate::model::Claim;
@@ -17,6 +18,10 @@ use crate::model::observed::Observed;
 pub const SETTLE: SignedDuration = SignedDuration::from_secs(2);
 /// Keeps a record well within what an object's annotations may hold.
 const MOST_FREED: usize = 10_000;
+/// So many soaks of a step may be broken off, each with the whole timeout to recover in.
+const FORGIVEN_SOAKS: u8 = 2;
+/// An alarm that is read again this soon does not cost the soak.
+const FORGIVEN_SILENCE: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -28,16 +33,18 @@ pub(super) struct Steps {
     /// Since when all other old nodes are known to be fenced.
     #[serde(skip_serializing_if = "Option::is_none")]
     fenced_at: Option<Timestamp>,
-    /// What the timeout counts from. `None` while the step is kept from making progress.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    clock: Option<Timestamp>,
-    /// The old nodes that had gone by then.
+    /// Stopped while the step is kept from making progress.
+    clock: Clock,
+    /// The old nodes that had gone when the clock was last set back.
     progress: usize,
     /// When the step's old nodes had all gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     replaced_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     healthy_since: Option<Timestamp>,
+    broken_soaks: u8,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unreadable_since: Option<Timestamp>,
     #[serde(skip_serializing_if = "Baseline::is_empty")]
     moved: Baseline,
     /// As last counted. `None` until the step has been healthy.
@@ -92,6 +99,8 @@ pub(super) enum Verdict {
     Lift,
     Done,
     Fail(String),
+    /// It has timed out with nothing to say against the new nodes.
+    GiveUp(String),
 }
 
 impl Nodes<'_> {
@@ -123,7 +132,7 @@ impl Steps {
 
     /// When time alone may take it further.
     pub fn moments(&self, plan: &Plan) -> impl Iterator<Item = Timestamp> {
-        let timeout = self.clock.map(|clock| after(clock, plan.timeout));
+        let timeout = self.clock.reaches(plan.timeout);
         [self.fenced_at.map(|at| after(at, SETTLE)), self.soak_ends(plan), timeout].into_iter().flatten()
     }
 
@@ -147,9 +156,12 @@ impl Steps {
         nodes.replaced + nodes.old.iter().filter(|claim| nodes.is_due(claim) || self.is_freed(nodes, claim)).count()
     }
 
-    /// For a time in which nothing is judged. The timeout and the soak begin anew afterwards.
-    pub fn stop_the_clock(&mut self) {
-        (self.clock, self.healthy_since) = (None, None);
+    /// For a time in which nothing is judged. A soak begins anew afterwards.
+    pub fn stop_the_clock(&mut self, at: Timestamp) {
+        match self.healthy_since.take() {
+            Some(_) => self.clock = Clock::default(),
+            None => self.clock.stop(at),
+        }
     }
 
     pub fn free<'a>(&mut self, nodes: &Nodes, claims: impl IntoIterator<Item = &'a Claim>) {
@@ -159,6 +171,7 @@ impl Steps {
 
     pub fn advance(&mut self, scene: &Scene) -> Verdict {
         (self.waits_for, self.is_stuck) = (None, false);
+        let unreadable_since = self.unreadable_since.take().unwrap_or(scene.now);
         match Alarming::of(&scene.plan.alarms, scene.seen) {
             Some(Alarming::Firing(evidence)) if self.has_begun() => return Verdict::Fail(evidence),
             Some(Alarming::Missing(why)) if self.has_begun() => {
@@ -166,7 +179,10 @@ impl Steps {
                 return self.wait_out(why, scene);
             }
             Some(alarming) => {
-                self.stop_the_clock();
+                self.unreadable_since = Some(unreadable_since);
+                if self.healthy_since.is_none() || scene.now >= after(unreadable_since, FORGIVEN_SILENCE) {
+                    self.stop_the_clock(scene.now);
+                }
                 (self.waits_for, self.is_stuck) = (Some(alarming.text()), true);
                 return Verdict::Hold;
             }
@@ -187,6 +203,19 @@ impl Steps {
             () if self.is_fenced(nodes, seen, now) => Verdict::Lift,
             () => Verdict::Hold,
         }
+    }
+
+    /// The freed claims that have drifted and have no working node. Those that once had one go one at a time.
+    pub fn broken(&self, nodes: &Nodes, seen: &Observed) -> Vec<String> {
+        let freed = || nodes.old.iter().filter(|claim| self.is_freed(nodes, claim));
+        let is_broken = |claim: &Claim| match claim.node.as_ref().and_then(|node| seen.nodes.get(node)) {
+            Some(node) => !node.is_kept && !(claim.initialized && node.is_ready),
+            None => !claim.initialized,
+        };
+        let broken = freed().filter(|claim| claim.awaits_replacement() && is_broken(claim));
+        let (worked, never_worked): (Vec<&&Claim>, Vec<_>) = broken.partition(|claim| claim.initialized);
+        let room = usize::from(!freed().any(|claim| claim.deleting));
+        never_worked.into_iter().chain(worked.into_iter().take(room)).map(|claim| claim.name.clone()).collect()
     }
 
     fn has_nodes_to_lose(&self, nodes: &Nodes) -> bool {
@@ -215,17 +244,18 @@ impl Steps {
     fn replace(&mut self, scene: &Scene) -> Verdict {
         let Scene { nodes, plan, seen, now, .. } = *scene;
         // Noting each node that goes would cost a write.
-        let is_noted = self.clock.is_some_and(|clock| now < after(clock, plan.timeout / 10));
-        if nodes.replaced > self.progress && !is_noted {
-            (self.clock, self.progress) = (None, nodes.replaced);
+        if nodes.replaced > self.progress && self.clock.elapsed(now) >= plan.timeout / 10 {
+            (self.clock, self.progress) = (Clock::default(), nodes.replaced);
         }
         if !scene.is_in_window || scene.is_out_of_budget {
-            self.clock = None;
-        } else if now >= after(*self.clock.get_or_insert(now), plan.timeout) {
+            self.clock.stop(now);
+        } else if self.clock.run(now) >= plan.timeout {
             self.is_fenced(nodes, seen, now);
             let staying = nodes.old.iter().find(|claim| self.is_freed(nodes, claim)).map_or("", |claim| &claim.name);
-            let why = self.waits_for.take().or_else(|| health::trouble(&nodes.new, &self.moved, seen));
-            return Verdict::Fail(why.unwrap_or_else(|| {
+            if let Some(trouble) = health::trouble(&nodes.new, &self.moved, seen) {
+                return Verdict::Fail(trouble);
+            }
+            return Verdict::GiveUp(self.waits_for.take().unwrap_or_else(|| {
                 format!("{staying} has not gone; Karpenter's events on it may name a PDB, or a pod that fits nowhere")
             }));
         }
@@ -235,7 +265,7 @@ impl Steps {
     fn judge(&mut self, scene: &Scene) -> Verdict {
         let Scene { nodes, plan, seen, now, .. } = *scene;
         if self.is_replacing() {
-            (self.replaced_at, self.clock) = (Some(now), Some(now));
+            (self.replaced_at, self.clock) = (Some(now), Clock::Since(now));
         }
         let launched_by = |at: Option<Timestamp>| {
             Vec::from_iter(nodes.new.iter().copied().filter(|claim| !claim.deleting && Some(claim.created) <= at))
@@ -251,30 +281,27 @@ impl Steps {
         }
         let has_drift_left = self.kept(nodes).iter().any(|claim| claim.drift.is_some());
         if !proves(&judged) && has_drift_left && nodes.way != Way::Retirement {
-            self.stop_the_clock();
+            self.stop_the_clock(now);
             return self.begin(self.quota.max(nodes.replaced + self.staying(nodes)) + 1, scene);
         }
 
         let (restarts, most) = health::restarts(&judged, &self.moved, scene.started, seen);
-        match (self.restarts.replace(restarts), most) {
-            (Some(before), Some(pod)) if restarts > before => {
-                return self
-                    .wait_out(format!("pod {} keeps restarting, {} time(s) so far", pod.name, pod.restarts), scene);
-            }
-            // The first soak is no time lost, however it ends.
-            (None, _) => self.clock = self.clock.map(|clock| after(clock, plan.soak)),
-            _ => {}
+        let has_risen = self.restarts.replace(restarts).is_some_and(|before| restarts > before);
+        if let Some(pod) = most.filter(|_| has_risen) {
+            return self.wait_out(format!("pod {} keeps restarting, {} time(s) so far", pod.name, pod.restarts), scene);
         }
         if now < after(*self.healthy_since.get_or_insert(now), plan.soak) {
             return Verdict::Hold;
         }
-        self.clock = None;
+        self.clock = Clock::default();
         self.begin_next(scene)
     }
 
     fn wait_out(&mut self, trouble: String, scene: &Scene) -> Verdict {
-        self.healthy_since = None;
-        if scene.now >= after(*self.clock.get_or_insert(scene.now), scene.plan.timeout) {
+        if self.healthy_since.take().is_some() && self.broken_soaks < FORGIVEN_SOAKS {
+            (self.clock, self.broken_soaks) = (Clock::default(), self.broken_soaks + 1);
+        }
+        if self.clock.run(scene.now) >= scene.plan.timeout {
             return Verdict::Fail(trouble);
         }
         self.waits_for = Some(trouble);

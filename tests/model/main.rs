@@ -12,6 +12,7 @@ mod settings;
 mod spec;
 mod store;
 mod user;
+#[allow(dead_code, reason = "it has no pins")]
 #[path = "../rollout/wanted.rs"]
 mod wanted;
 mod world;

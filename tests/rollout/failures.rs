@@ -1,11 +1,11 @@
 //! What fails a step, and what follows.
 
 use kfs::api::RolloutOutcome as Outcome;
-use kfs::api::RolloutState::{Blocked, Failed, Pending, Queued, Soaking};
+use kfs::api::RolloutState::{Blocked, Failed, Pending, Queued, Rolling, Soaking};
 use kfs::model::observed::Alarm;
 use serde_json::json;
 
-use crate::cluster::{DRIFT_HOLD, merged, node_label};
+use crate::cluster::{DRIFT_HOLD, cpu_limit, merged, node_label, pool};
 use crate::fleet::{Flaw, Fleet, staged};
 use crate::steps::canary;
 
@@ -133,4 +133,82 @@ fn the_pools_own_budget_stops_the_clock() {
     fleet.wait(300);
     fleet.run_until("a", None);
     assert_eq!(fleet.outcomes("a"), [Outcome::Succeeded]);
+}
+
+#[test]
+fn a_failed_pool_stays_held_when_its_strategy_is_taken_away() {
+    let mut fleet = Fleet::new(vec![merged(staged("a", canary()), &json!({"rollout": "Automatic"}))], 4);
+    fleet.flaw = Some(Flaw::DaemonCrashes);
+    fleet.edit_pool("a", &node_label("web"));
+    fleet.run_until("a", Some(Failed));
+    fleet.edit_pool("a", &json!({"strategy": null}));
+    fleet.run_for(30);
+    assert_eq!((fleet.state("a"), fleet.count("a")), (Some(Failed), 1));
+    fleet.resume("a");
+    fleet.run_for(30);
+    assert_eq!(fleet.count("a"), 4);
+}
+
+#[test]
+fn a_workload_that_crashed_before_fails_no_step() {
+    let mut fleet = Fleet::rolling(canary(), 2);
+    fleet.old_flaw = Some(Flaw::WorkloadCrashes);
+    fleet.run_until("a", None);
+    assert_eq!(fleet.outcomes("a"), [Outcome::Succeeded]);
+}
+
+#[test]
+fn two_blips_in_a_long_soak_are_forgiven_and_a_third_is_not() {
+    let mut fleet = Fleet::rolling(json!({"steps": [1], "soak": "1h", "timeout": "30m"}), 2);
+    let states = [(); 3].map(|()| {
+        fleet.run_until("a", Some(Soaking));
+        fleet.wait(55 * 60);
+        fleet.flaw = Some(Flaw::DaemonCrashes);
+        fleet.tick();
+        let state = fleet.state("a").unwrap();
+        fleet.flaw = None;
+        state
+    });
+    assert_eq!(states, [Rolling, Rolling, Failed]);
+}
+
+#[test]
+fn one_unanswered_call_to_cloudwatch_does_not_cost_the_soak() {
+    for (seconds, is_kept) in [(5, true), (40, false)] {
+        let mut fleet = Fleet::rolling(json!({"steps": [1], "soak": "1h", "alarms": ["api"]}), 2);
+        fleet.alarms.insert("api".into(), Alarm::Quiet);
+        let ends = fleet.run_until("a", Some(Soaking)).unwrap().next_at;
+        fleet.alarms.insert("api".into(), Alarm::Unreadable("down".into()));
+        fleet.run_for(seconds);
+        fleet.alarms.insert("api".into(), Alarm::Quiet);
+        assert_eq!(fleet.run_until("a", Some(Soaking)).unwrap().next_at == ends, is_kept);
+    }
+}
+
+#[test]
+fn the_timeout_adds_up_over_windows_that_are_shorter() {
+    let window = json!({"schedule": "0 * * * *", "duration": "4m"});
+    let mut fleet = Fleet::rolling(json!({"windows": [window], "timeout": "5m"}), 2);
+    fleet.flaw = Some(Flaw::NeverJoins);
+    fleet.run_for(360);
+    fleet.now = fleet.run_until("a", Some(Queued)).unwrap().next_at.unwrap().0;
+    fleet.run_for(220);
+    assert_eq!(fleet.state("a"), Some(Failed));
+}
+
+#[test]
+fn consolidation_stays_held_while_an_alarm_keeps_the_first_step_from_beginning() {
+    let mut fleet = Fleet::new(vec![merged(pool("a"), &json!({"strategy": {"steps": [1], "alarms": ["api"]}}))], 3);
+    fleet.alarms.insert("api".into(), Alarm::Firing("5xx".into()));
+    fleet.edit_pool("a", &cpu_limit("200"));
+    fleet.settle();
+    let id = fleet.id("a");
+    fleet.approve(&id);
+    fleet.run_for(20);
+    fleet.wait(600);
+    fleet.run_for(20);
+    assert_eq!((fleet.holds("a").len(), fleet.state("a")), (2, Some(Blocked)));
+    fleet.alarms.insert("api".into(), Alarm::Quiet);
+    fleet.run_for(20);
+    assert_eq!((fleet.holds("a").len(), fleet.fences()), (0, 2));
 }

@@ -35,6 +35,8 @@ pub struct Fleet {
     /// The claims that run no pod but a DaemonSet's.
     pub empty: Vec<String>,
     pub flaw: Option<Flaw>,
+    /// What is wrong on every node, old or new.
+    pub old_flaw: Option<Flaw>,
     pub alarms: BTreeMap<String, Alarm>,
     /// How many nodes Karpenter has replaced in each pool.
     pub replaced: BTreeMap<String, usize>,
@@ -69,6 +71,7 @@ impl Fleet {
             launched: BTreeMap::new(),
             empty: Vec::new(),
             flaw: None,
+            old_flaw: None,
             alarms: BTreeMap::new(),
             replaced: BTreeMap::new(),
             node_writes: 0,
@@ -117,7 +120,7 @@ impl Fleet {
     }
 
     fn flaw_of(&self, claim: &str) -> Option<Flaw> {
-        self.flaw.filter(|_| !self.first.contains(&self.launched[claim].0))
+        self.flaw.filter(|_| !self.first.contains(&self.launched[claim].0)).or(self.old_flaw)
     }
 
     pub fn launch(&mut self, pool: &str) {
@@ -161,7 +164,10 @@ impl Fleet {
     pub fn replaceable(&self) -> Vec<Claim> {
         let may_go = |claim: &&Claim| {
             let is_held = || PoolSpec::of(self.live(&claim.pool).spec()).disruption.stopped_until("Drifted", self.now);
-            claim.drift.is_some() && self.nodes.get(&claim.name).is_some_and(|node| !node.is_kept) && is_held().is_none()
+            // A node that is not Ready uses up the budget that would let it go.
+            claim.drift.is_some()
+                && self.nodes.get(&claim.name).is_some_and(|node| node.is_ready && !node.is_kept)
+                && is_held().is_none()
         };
         self.claims.iter().filter(may_go).cloned().collect()
     }
@@ -169,7 +175,8 @@ impl Fleet {
     /// The old node stays while a replacement has not initialised.
     pub fn replace(&mut self, Claim { name, pool, .. }: &Claim) {
         if !self.empty.contains(name) && self.claims.iter().all(|claim| claim.initialized) {
-            let is_retiring = PoolSpec::of(self.live(pool).spec()).template.metadata.annotations.contains_key(marks::RETIRING);
+            let is_retiring =
+                PoolSpec::of(self.live(pool).spec()).template.metadata.annotations.contains_key(marks::RETIRING);
             let to = if is_retiring { self.listed()[0]["name"].as_str().unwrap().into() } else { pool.clone() };
             self.launch(&to);
         }
@@ -194,7 +201,11 @@ impl Fleet {
             };
             seen.pods.push(Pod { is_daemon: true, ..pod("agent", Flaw::DaemonCrashes) });
             let age = self.now.duration_since(claim.created).as_secs();
-            let restarts = if flaw == Some(Flaw::WorkloadRestarts) { (age / 20).try_into().unwrap() } else { 0 };
+            let restarts = if matches!(flaw, Some(Flaw::WorkloadRestarts | Flaw::WorkloadCrashes)) {
+                (age / 20).try_into().unwrap()
+            } else {
+                0
+            };
             seen.pods.extend(
                 (!self.empty.contains(&claim.name)).then(|| Pod { restarts, ..pod("app", Flaw::WorkloadCrashes) }),
             );
@@ -208,6 +219,13 @@ impl Fleet {
         let outlook = self.decide_on(None, &readiness, Some(&self.observe()));
         self.write(&outlook);
         fences::changes(&outlook, &self.pools, &self.nodes, self.now).iter().for_each(|change| self.write_node(change));
+        for decision in &outlook.pools {
+            for claim in decision.discards(self.live(&decision.pool)).into_iter().flat_map(|(claims, _)| claims) {
+                let had_pods = self.nodes.contains_key(claim);
+                self.lose(claim);
+                had_pods.then(|| self.launch(&decision.pool));
+            }
+        }
         outlook
     }
 

@@ -105,3 +105,27 @@ fn an_automatic_pool_patches_itself_and_goes_on_after_a_revert_with_the_next_rel
     fleet.run_until("a", None);
     assert_eq!(fleet.amis(), ["v20250301"; 2]);
 }
+
+#[test]
+fn a_revert_deletes_the_nodes_that_karpenter_would_never_replace() {
+    for flaw in [Flaw::NeverJoins, Flaw::NotReady] {
+        let mut fleet = Fleet::pinned(vec![reverting("a", &json!({}))], 3);
+        fleet.flaw = Some(flaw);
+        approve_offer(&mut fleet, "a");
+        fleet.run_until("a", Some(Failed));
+        fleet.run_for(60);
+        assert_eq!((fleet.amis(), fleet.outcomes("a")), (vec![OLD; 3], vec![Outcome::Reverted, Outcome::Failed]));
+        assert!(["a-002", "a-003"].iter().all(|node| fleet.nodes.contains_key(*node)));
+    }
+}
+
+#[test]
+fn a_node_that_cannot_be_drained_stops_a_good_release_and_does_not_revert_it() {
+    let mut fleet = Fleet::pinned(vec![reverting("a", &json!({}))], 3);
+    let node = fleet.nodes.get_mut("a-001").unwrap();
+    (node.is_kept, node.is_kept_by_user) = (true, true);
+    approve_offer(&mut fleet, "a");
+    fleet.run_until("a", Some(Failed));
+    fleet.run_for(60);
+    assert_eq!((fleet.amis(), fleet.outcomes("a")), (vec![OLD, NEW, NEW], vec![Outcome::Failed]));
+}

@@ -271,3 +271,24 @@ fn consolidation_after_an_edit_gets_its_chance_step_by_step() {
     fleet.run_for(20);
     assert_eq!((fleet.holds("a"), fleet.outcomes("a")), (DRIFT_HOLD.into(), vec![Succeeded]));
 }
+
+#[test]
+fn a_pool_whose_after_has_a_typo_is_held_until_that_is_corrected() {
+    let mut fleet = Fleet::new(vec![staged("a", json!({"after": ["stagng"]})), staged("staging", json!({}))], 2);
+    fleet.edit_and_approve("a");
+    fleet.run_for(60);
+    assert_eq!((fleet.state("a"), fleet.count("a")), (Some(Blocked), 0));
+    fleet.edit_pool("a", &json!({"strategy": {"after": ["staging"]}}));
+    fleet.run_until("a", None);
+    assert_eq!(fleet.count("a"), 2);
+}
+
+#[test]
+fn old_nodes_that_the_start_did_not_know_of_do_not_widen_a_step() {
+    let mut fleet = Fleet::new(vec![staged("a", json!({"steps": [1, 2], "soak": "30s"}))], 6);
+    fleet.edit_and_approve("a");
+    let unknown = fleet.claims.split_off(4);
+    fleet.settle();
+    fleet.claims.extend(unknown);
+    assert_eq!(soaks(&mut fleet), [1, 2, 6]);
+}

@@ -10,7 +10,11 @@ use crate::cluster::{Cluster, merged};
 /// Whether the holds' loop shuts the guard that kfs has opened on a pool with a node, under a stack with these changes.
 fn shuts_the_guard(changes: &Value) -> bool {
     let mut cluster = Cluster::of(&["a"]);
-    cluster.patch("a", &json!({"metadata": {"annotations": {marks::ALLOW_DELETE: "true"}}}), marks::FIELD_MANAGER);
+    let fields = json!({"f:metadata": {"f:annotations": {format!("f:{}", marks::ALLOW_DELETE): {}}}});
+    let metadata = &mut cluster.pools[0].0["metadata"];
+    metadata["annotations"][marks::ALLOW_DELETE] = "true".into();
+    let owner = json!({"manager": marks::FIELD_MANAGER, "operation": "Update", "fieldsV1": fields});
+    metadata["managedFields"].as_array_mut().unwrap().push(owner);
     cluster.look_under(&Intent::of(&Object(merged(json!({"spec": cluster.spec}), changes))));
     cluster.live("a").annotation(marks::ALLOW_DELETE).is_none()
 }

@@ -8,4 +8,5 @@ mod permissions;
 mod plan;
 mod release;
 mod setup;
+mod staged;
 mod unheld;

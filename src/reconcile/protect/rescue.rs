@@ -14,7 +14,7 @@ use crate::model::kinds::{NODE_CLAIM, NODE_POOL};
 use crate::model::{Object, Reason, Result, Step, Verb};
 use crate::reconcile::books::Books;
 use crate::reconcile::executor::Writer;
-use crate::rollout::{Consent, Withheld, retirement};
+use crate::rollout::{Consent, Record, Withheld, is_paused, retirement};
 
 pub async fn run(out: Writer<'_>, books: &Books<'_>, fleet: &mut Fleet) -> Result<()> {
     let caught: Vec<&Object> = fleet.pools.iter().filter(|pool| pool.is_deleting() && pool.has_finalizer()).collect();
@@ -41,8 +41,11 @@ async fn let_go(out: Writer<'_>, books: &Books<'_>, pool: &Object) -> Result<()>
     out.write([apply::finalizing(NODE_POOL.named(pool.name()), pool, false)]).await.map(drop)
 }
 
-async fn bring_back(out: Writer<'_>, books: &Books<'_>, name: &str, document: Value) -> Result<()> {
+async fn bring_back(out: Writer<'_>, books: &Books<'_>, name: &str, mut document: Value) -> Result<()> {
     let key = NODE_POOL.named(name);
+    // As part of an apply, the mark would go with the next one.
+    let paused =
+        document.pointer_mut("/metadata/annotations").and_then(|all| all.as_object_mut()?.remove(marks::PAUSED));
     let pool = match out.kube().get(&key).await? {
         Some(live) => Some(live),
         None => {
@@ -59,15 +62,20 @@ async fn bring_back(out: Writer<'_>, books: &Books<'_>, name: &str, document: Va
         );
         return Ok(());
     };
+    out.write(paused.map(|mark| apply::holding(&pool, json!({"metadata": {"annotations": {marks::PAUSED: mark}}}))))
+        .await?;
     let claims = claims::of_pool(out.kube(), name).await?;
     out.write(claims.iter().filter_map(|claim| owning(claim, Some(&pool)))).await?;
     books.remember(|ledger| drop(ledger.rescued_pools.remove(name))).await
 }
 
-/// The pool as it is made again: held, and with no rollout under way.
+/// The pool as it is made again: held, with no rollout under way, and paused if one was stopped.
 fn saved(pool: &Object) -> Value {
     let mut annotations = pool.strings("/metadata/annotations");
     annotations.retain(|key, _| !key.starts_with("karpenter") && !key.starts_with("kubectl."));
+    if is_paused(pool) || Record::stored(pool).is_some_and(|record| record.has_failed()) {
+        annotations.insert(marks::PAUSED.into(), "true".into());
+    }
     json!({
         "apiVersion": NODE_POOL.api_version,
         "kind": NODE_POOL.name,

@@ -8,7 +8,8 @@ use futures::StreamExt;
 use jiff::Timestamp;
 
 use crate::aws::{Aws, alarms};
-use crate::cluster::{Kube, nodes, workloads};
+use crate::cluster::{Kube, apply, nodes, stacks, workloads};
+use crate::model::kinds::NODE_CLAIM;
 use crate::model::observed::{Alarm, Node, Observed};
 use crate::model::{Impact, Object, Problem, Reason, Result};
 use crate::reconcile::executor::Writer;
@@ -46,6 +47,21 @@ pub async fn observe(kube: &Kube, aws: &Aws, outlook: &Outlook) -> Result<Observ
         seen.nodes.extend(nodes);
     }
     Ok(seen)
+}
+
+/// Deletes the claims that a revert cannot leave to Karpenter. It still drains their nodes.
+pub async fn discard_broken(out: Writer<'_>, outlook: &Outlook, pools: &[Object], stack: &Object) -> Result<()> {
+    for (claims, consent) in pools.iter().filter_map(|pool| outlook.of(pool.name())?.discards(pool)) {
+        for key in claims.iter().map(|name| NODE_CLAIM.named(name)) {
+            let live = out.kube().get(&key).await?.filter(|live| !live.is_deleting());
+            if !stacks::is_unchanged(stack, &out.stack_now().await?) {
+                return Ok(());
+            }
+            out.write_with(&consent, live.map(|live| apply::removal(key, live.uid()).costing(Impact::ReplacesNodes)))
+                .await?;
+        }
+    }
+    Ok(())
 }
 
 /// Remembers since when each Node's fence has been of no use.

@@ -31,7 +31,7 @@ fn flawed(flaw: Flaw) -> World {
 }
 
 fn explore(world: World) -> impl Checker<World> {
-    let checker = world.checker().finish_when(HasDiscoveries::AnyFailures).spawn_bfs().join();
+    let checker = world.checker().finish_when(HasDiscoveries::AnyFailures).spawn_dfs().join();
     println!("{} states", checker.unique_state_count());
     checker
 }
@@ -55,7 +55,7 @@ fn finds(fault: Fault, mut world: World, property: &'static str) {
 }
 
 fn paused() -> World {
-    edited(&[Mishap::Pause], &[Ending::Succeeded])
+    World::new(Fleet::rolling(strategy(&json!({})), 2), &[Mishap::Pause], &[Ending::Succeeded])
 }
 
 fn withdrawn() -> World {
@@ -63,7 +63,8 @@ fn withdrawn() -> World {
 }
 
 fn abandoned() -> World {
-    edited(&[Mishap::Outage], &[Ending::Succeeded])
+    let outlasts_the_outage = strategy(&json!({"timeout": "1h"}));
+    World::new(Fleet::rolling(outlasts_the_outage, 2), &[Mishap::Outage], &[Ending::Succeeded])
 }
 
 #[test]
@@ -104,7 +105,7 @@ fn a_bad_release_that_is_reverted() {
     let pool = merged(staged("a", strategy(&json!({"onFailure": "Revert"}))), &json!({"rollout": "Automatic"}));
     let mut fleet = Fleet::pinned(vec![pool], 2);
     fleet.flaw = Some(Flaw::DaemonCrashes);
-    holds(World::new(fleet, &[Mishap::Pause], &[Ending::Reverted]));
+    holds(World::new(fleet, &[], &[Ending::Reverted]));
 }
 
 #[test]

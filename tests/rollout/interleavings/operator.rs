@@ -44,7 +44,8 @@ impl Operator {
     }
 
     pub fn hold(&self, fleet: &mut Fleet) {
-        fleet.write(&fleet.decide(None, &self.readiness));
+        let outlook = fleet.decide(None, &self.readiness);
+        fleet.write(&outlook);
     }
 
     /// Takes the round of the steps one read or write further, and returns when time alone would change a decision.
@@ -64,7 +65,13 @@ impl Operator {
     }
 
     /// The write names the pool's version and a lift rests on a fresh stack, so those two are as they are now.
-    fn decide(&mut self, fleet: &mut Fleet, claims: Vec<Claim>, mut seen: Observed, fault: Option<Fault>) -> Option<Timestamp> {
+    fn decide(
+        &mut self,
+        fleet: &mut Fleet,
+        claims: Vec<Claim>,
+        mut seen: Observed,
+        fault: Option<Fault>,
+    ) -> Option<Timestamp> {
         if fault == Some(Fault::TakesTheFencesForGranted) {
             seen.nodes.values_mut().for_each(|node| node.is_kept = true);
         }

@@ -1,15 +1,18 @@
 //! Puts the operator, Karpenter, the clock and a mishap together, and says what must hold of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Mutex;
 
 use kfs::api::marks;
 use kfs::model::observed::Alarm;
+use kfs::rollout::Readiness;
 use stateright::{Model, Property};
 
 use super::judge::{Ending, Judge};
 use super::operator::{Fault, Operator, Round};
+use crate::cluster::Cluster;
 use crate::fleet::Fleet;
 
 pub const KEEPS_TO_ITS_STEP: &str = "no node goes before its step, nor while the rollout is stopped";
@@ -52,6 +55,8 @@ pub struct State {
     has_suffered: bool,
     /// Set once nothing more happens.
     ending: Option<Option<Ending>>,
+    /// Of all that a pass or the holds' loop reads.
+    input: u64,
     fingerprint: u64,
 }
 
@@ -61,6 +66,8 @@ pub struct World {
     /// Each must be reached, and no other.
     pub endings: Vec<Ending>,
     pub fault: Option<Fault>,
+    /// What a pass or the holds' loop made of what it read. Most states differ only in what those two never read.
+    outcomes: Mutex<HashMap<(bool, u64), (Cluster, Readiness)>>,
 }
 
 impl State {
@@ -76,12 +83,17 @@ impl State {
         let (mut hasher, fleet) = (DefaultHasher::new(), &self.fleet);
         let round = match &self.operator.round {
             Round::Idle => String::new(),
-            Round::Observed(claims, seen) => format!("{claims:?}{:?}{:?}", BTreeMap::from_iter(&seen.nodes), seen.alarms),
+            Round::Observed(claims, seen) => {
+                format!("{claims:?}{:?}{:?}", BTreeMap::from_iter(&seen.nodes), seen.alarms)
+            }
             Round::Fencing(writes) => format!("{writes:?}"),
         };
-        let nodes = format!("{:?}{:?}{:?}", fleet.claims, BTreeMap::from_iter(&fleet.nodes), fleet.alarms);
-        (&fleet.spec["approvals"], &fleet.pools[0].0, fleet.alias(), &fleet.pin, nodes, fleet.now).hash(&mut hasher);
-        (round, &self.operator.readiness, &self.judge, self.has_suffered, self.ending).hash(&mut hasher);
+        let claims = format!("{:?}", fleet.claims);
+        (&fleet.spec["approvals"], &fleet.pools[0].0, fleet.alias(), &fleet.pin).hash(&mut hasher);
+        (claims, fleet.now, &self.operator.readiness).hash(&mut hasher);
+        self.input = hasher.finish();
+        let nodes = format!("{:?}{:?}", BTreeMap::from_iter(&fleet.nodes), fleet.alarms);
+        (nodes, round, &self.judge, self.has_suffered, self.ending).hash(&mut hasher);
         self.fingerprint = hasher.finish();
         self
     }
@@ -89,7 +101,16 @@ impl State {
 
 impl World {
     pub fn new(first: Fleet, mishaps: &[Mishap], endings: &[Ending]) -> Self {
-        Self { first, mishaps: mishaps.into(), endings: endings.into(), fault: None }
+        Self { first, mishaps: mishaps.into(), endings: endings.into(), fault: None, outcomes: Mutex::default() }
+    }
+
+    fn run_loop(&self, is_pass: bool, State { fleet, operator, input, .. }: &mut State) {
+        let mut outcomes = self.outcomes.lock().unwrap();
+        let outcome = outcomes.entry((is_pass, *input)).or_insert_with(|| {
+            if is_pass { operator.pass(fleet) } else { operator.hold(fleet) }
+            (fleet.cluster.clone(), operator.readiness.clone())
+        });
+        (fleet.cluster, operator.readiness) = outcome.clone();
     }
 
     fn is_first(&self, claim: &str) -> bool {
@@ -105,7 +126,11 @@ impl World {
             Mishap::Pause => fleet.pause("a"),
             Mishap::Withdrawal => {
                 // Before the start there is nothing to stop.
-                fleet.decide(None, &operator.readiness).pools[0].record.running.as_ref().filter(|_| fleet.fences() > 0)?;
+                fleet.decide(None, &operator.readiness).pools[0]
+                    .record
+                    .running
+                    .as_ref()
+                    .filter(|_| fleet.fences() > 0)?;
                 fleet.withdraw_all();
                 judge.stopped_at = Some(fleet.now);
             }
@@ -132,7 +157,8 @@ impl World {
         next.operator.step(&mut next.fleet, self.fault);
         let wake_at = next.operator.step(&mut next.fleet, self.fault);
         let mut others = Self::karpenters_moves(state).chain([Action::Hold, Action::Pass]);
-        next = Some(next.sealed()).filter(|next| next == state && others.all(|it| self.next_state(state, it).is_none()))?;
+        next = Some(next.sealed())
+            .filter(|next| next == state && others.all(|it| self.next_state(state, it).is_none()))?;
         match wake_at {
             Some(at) => next.fleet.now = at,
             None if state.is_paused() => return None,
@@ -148,7 +174,7 @@ impl Model for World {
 
     fn init_states(&self) -> Vec<State> {
         let (fleet, operator, judge) = (self.first.clone(), Operator::default(), Judge::default());
-        vec![State { fleet, operator, judge, has_suffered: false, ending: None, fingerprint: 0 }.sealed()]
+        vec![State { fleet, operator, judge, has_suffered: false, ending: None, input: 0, fingerprint: 0 }.sealed()]
     }
 
     fn actions(&self, state: &State, actions: &mut Vec<Action>) {
@@ -167,8 +193,7 @@ impl Model for World {
         let State { fleet, operator, judge, .. } = &mut next;
         judge.is_abandoned &= !matches!(action, Action::Pass | Action::Hold | Action::Step);
         match action {
-            Action::Pass => operator.pass(fleet),
-            Action::Hold => operator.hold(fleet),
+            Action::Pass | Action::Hold => self.run_loop(action == Action::Pass, &mut next),
             Action::Step => drop(operator.step(fleet, self.fault)),
             Action::Crash => *operator = Operator::default(),
             Action::MarkDrift => fleet.mark_drift(),
@@ -227,6 +252,10 @@ impl Hash for State {
 impl fmt::Debug for State {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let Self { fleet, judge, ending, .. } = self;
-        write!(out, "{judge:?} {ending:?} at {}\n{:?}\n{:?}\n{}", fleet.now, fleet.nodes, fleet.claims, fleet.pools[0].0)
+        write!(
+            out,
+            "{judge:?} {ending:?} at {}\n{:?}\n{:?}\n{}",
+            fleet.now, fleet.nodes, fleet.claims, fleet.pools[0].0
+        )
     }
 }
