@@ -1,22 +1,25 @@
-//! A tour: from a cluster with no nodes to an approved rollout. It waits for each thing that it says happens.
+//! A tour: from a cluster with no nodes to a canary that stops a bad AMI. It waits for each thing that it says happens.
+
+mod canary;
+mod stage;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use kfs_e2e::harness::{Install, Scenario, condition, eventually, name, text};
-use kfs_e2e::{Options, Sandbox, aws, tools};
+use kfs_e2e::{Options, Sandbox, aws};
 use serde_json::json;
+
+use self::stage::{APP, POOL, apply_example, heading, kfs, kubectl, show_nodes, wait_for_app};
 
 /// The cluster that `examples/stack.yaml` names.
 pub const CLUSTER: &str = "demo";
-const POOL: &str = "default";
-const APP: &str = "default/sample";
 
 const INTRODUCTION: &str = "\
 This runs on your machine alone. No AWS account is used.
   Real:       kfs, the Kubernetes control plane (etcd, API server, controller manager, scheduler), kubectl, Helm
   Emulated:   IAM, SQS, EventBridge, EC2 and STS, by moto
-  Stand-ins:  EKS, Fargate, the kubelets, Karpenter and its chart's registry. No container runs.
+  Stand-ins:  EKS, Fargate, the kubelets, AWS's AMI releases, Karpenter and its chart's registry. No container runs.
 Fargate profiles, which take minutes on AWS, take seconds here.";
 
 const STAGES: [&str; 7] = [
@@ -44,6 +47,7 @@ pub async fn run(options: Options) -> Result<Scenario> {
     let id = hold_edit(&demo).await;
     refuse_deletion(&demo).await;
     approve(&demo, &id).await;
+    canary::run(&demo).await;
 
     heading("Where that leaves the cluster");
     kubectl(&demo, "get kfs,nodepools,nodes").await;
@@ -79,7 +83,7 @@ async fn scale_app(demo: &Scenario) {
     heading("An app that wants Spot, several zones and a node for each replica");
     apply_example(demo, "app.yaml").await;
     kubectl(demo, "scale deployment sample --replicas 3").await;
-    demo.wait_rolled_out(APP).await;
+    demo.wait_rolled_out(&format!("default/{APP}")).await;
     show_nodes(demo).await;
 }
 
@@ -128,8 +132,7 @@ async fn refuse_deletion(demo: &Scenario) {
 async fn approve(demo: &Scenario, id: &str) {
     heading("An approval rolls the nodes, within the pool's budget");
     let old = demo.claims(POOL).await;
-    println!("$ kfs approve {id}");
-    print!("{}", demo.kfs("approve").arg(id).ok().await);
+    kfs(demo, &format!("approve {id}")).await;
     for left in (0..old.len()).rev() {
         eventually("an old node goes", async || demo.claims(POOL).await.intersection(&old).count() <= left).await;
         println!("  {} of {} nodes replaced", old.len() - left, old.len());
@@ -138,35 +141,4 @@ async fn approve(demo: &Scenario, id: &str) {
     demo.stack().wait_no_rollout(POOL).await;
     demo.stack().reconcile().await;
     println!("The rollout is over. The next edit will be held again.");
-}
-
-/// Waits until no node is draining and every replica runs.
-async fn wait_for_app(demo: &Scenario) {
-    eventually("the app runs on three settled nodes", async || {
-        let mut objects = demo.list("nodeclaim", "").await;
-        let pods = demo.list("pod", "app=sample").await;
-        let running = pods.iter().filter(|pod| pod["status"]["phase"] == "Running").count();
-        objects.extend(pods);
-        running == 3 && objects.iter().all(|object| object["metadata"]["deletionTimestamp"].is_null())
-    })
-    .await;
-}
-
-async fn show_nodes(demo: &Scenario) {
-    kubectl(demo, "get nodes -l karpenter.sh/nodepool -L topology.kubernetes.io/zone,karpenter.sh/capacity-type").await;
-}
-
-async fn apply_example(demo: &Scenario, file: &str) {
-    println!("$ kubectl apply -f examples/{file}");
-    print!("{}", demo.kubectl("apply -f").arg(tools::repository().join("examples").join(file)).ok().await);
-}
-
-async fn kubectl(demo: &Scenario, arguments: &str) {
-    let shown = arguments.split(' ').map(|word| if word.contains('"') { format!("'{word}'") } else { word.into() });
-    println!("$ kubectl {}", shown.collect::<Vec<_>>().join(" "));
-    print!("{}", demo.kubectl(arguments).ok().await);
-}
-
-fn heading(title: &str) {
-    println!("\n== {title}");
 }
