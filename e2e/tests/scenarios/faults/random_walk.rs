@@ -1,5 +1,5 @@
-//! Random edits of the stack, its live objects and the network, with approvals, drift and crashes, judged by a
-//! model of the promise that knows nothing of how kfs keeps it.
+//! Random edits of the stack, its live objects and the network, with approvals, strategies, drift and crashes,
+//! judged by a model of the promise that knows nothing of how kfs keeps it.
 //!
 //! The model: an approval covers the nodes that its pool has when it is given, and lapses once the cluster is
 //! at rest. Withdrawing it, or editing what it was given for, leaves it only the nodes that are already going.
@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 use super::meddling::{Meddler, Meddling, Way, flip_route, record_of};
 use super::steps::{OPENING, Step};
 use super::trial::{Trial, claims_at_rest, is_drifted, is_going};
-use super::wishes::{TEAMS, Team, Wishes};
+use super::wishes::{Pace, TEAMS, Team, Wishes};
+use crate::support::fenced_nodes;
 
 const MOST_REPLICAS: u32 = 3;
 
@@ -26,11 +27,14 @@ struct Walk<'a> {
     meddler: Meddler,
     /// The pool that was last approved.
     approved: String,
+    is_paused: bool,
+    soaks: usize,
 }
 
 /// One walk for each seed, each starting where the last one ended.
 pub async fn run(trial: &mut Trial, seeds: Range<u64>, steps: usize) {
-    let mut walk = Walk { trial, wishes: Wishes::default(), meddler: Meddler::default(), approved: String::new() };
+    let (wishes, meddler) = (Wishes::default(), Meddler::default());
+    let mut walk = Walk { trial, wishes, meddler, approved: String::new(), is_paused: false, soaks: 0 };
     walk.apply().await;
     for team in [0, 0, 1] {
         walk.take(Step::ScaleUp(team)).await;
@@ -56,6 +60,7 @@ pub async fn run(trial: &mut Trial, seeds: Range<u64>, steps: usize) {
         assert!(count > 0, "no approval ever cost a node as {cause:?}, so nothing is shown");
     }
     assert!(walk.meddler.refusals > 0, "the guard never refused an edit");
+    assert!(walk.soaks > 0, "no rollout ever stopped at its canary");
 }
 
 impl Walk<'_> {
@@ -68,6 +73,8 @@ impl Walk<'_> {
             Step::Widen(team) => self.edit_families(team, Team::widen).await,
             Step::Narrow(team) => self.edit_families(team, Team::narrow).await,
             Step::Rename(team) => wishes.teams[team].renamed ^= true,
+            Step::SetPace(pace) => wishes.pace = pace,
+            Step::Pause => self.set_paused(true).await,
             Step::Withdraw => wishes.approvals.clear(),
             Step::Replay => wishes.approvals = wishes.ever_approved.clone(),
             Step::ScaleUp(team) => {
@@ -116,13 +123,14 @@ impl Walk<'_> {
             .await;
     }
 
-    /// Waits until nothing moves, at which point every approval has lapsed. Returns the status.
+    /// Waits until nothing moves and no fence is left, at which point every approval has lapsed. Returns the status.
     async fn settle(&mut self) -> Value {
         let uids = |claims: &[Value]| -> Vec<Value> {
             let uid = |claim: &Value| json!([claim["metadata"]["uid"], is_drifted(claim)]);
             claims.iter().map(uid).collect()
         };
-        for _ in 0..50 {
+        self.set_paused(false).await;
+        for _ in 0..100 {
             let before = self.trial.until("the nodes rest", claims_at_rest).await;
             let status = self.trial.settle().await;
             let mut pools = items(&status["nodePools"]).iter();
@@ -131,14 +139,40 @@ impl Walk<'_> {
                 let rollout = &pool["rollout"];
                 rollout["state"] != "Pending" && items(&rollout["causes"]).iter().any(|cause| cause != "Consolidation")
             });
+            if self.hurry(&status).await {
+                continue;
+            }
             self.trial.s.wait_for_karpenter().await;
             let after = claims_at_rest(&self.trial.s).await;
-            if !is_rolling && after.is_some_and(|after| uids(&after) == uids(&before)) {
+            let is_fenced = !fenced_nodes(&self.trial.s).await.is_empty();
+            if !is_rolling && !is_fenced && after.is_some_and(|after| uids(&after) == uids(&before)) {
                 self.trial.may_go.clear();
                 return status;
             }
         }
         panic!("the cluster does not come to rest");
+    }
+
+    /// Ends a soak, or drops the steps that would each wait minutes for consolidation. Returns whether it did.
+    async fn hurry(&mut self, status: &Value) -> bool {
+        let rollouts = || items(&status["nodePools"]).iter().map(|pool| &pool["rollout"]);
+        let may_idle = |rollout: &Value| rollout["state"] != "Pending" && rollout["causes"] == json!(["Consolidation"]);
+        if self.wishes.pace == Pace::CanaryOnly && rollouts().any(|rollout| rollout["state"] == "Soaking") {
+            (self.wishes.pace, self.soaks) = (Pace::CanaryFirst, self.soaks + 1);
+        } else if self.wishes.pace != Pace::AllAtOnce && rollouts().any(may_idle) {
+            self.wishes.pace = Pace::AllAtOnce;
+        } else {
+            return false;
+        }
+        println!("hurried to {:?}", self.wishes.pace);
+        self.apply().await;
+        true
+    }
+
+    async fn set_paused(&mut self, is_paused: bool) {
+        if std::mem::replace(&mut self.is_paused, is_paused) != is_paused {
+            self.trial.s.kfs(if is_paused { "pause" } else { "resume" }).ok().await;
+        }
     }
 
     /// Returns whether any rollout was waiting.

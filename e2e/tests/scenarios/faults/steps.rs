@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::meddling::{Meddling, Way};
-use super::wishes::TEAMS;
+use super::wishes::{Pace, TEAMS};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
@@ -21,6 +21,9 @@ pub enum Step {
     Approve(usize),
     /// Edits a team's pool, and in the same write approves the id that `kfs plan` gives.
     EditAndApprove(usize),
+    SetPace(Pace),
+    /// Pauses every pool, until the walk next settles.
+    Pause,
     Withdraw,
     /// Puts back every id that was ever given.
     Replay,
@@ -34,7 +37,7 @@ pub enum Step {
 }
 
 /// What a short walk must not leave to the dice. It ends with something to approve in every pool.
-pub const OPENING: [Step; 10] = [
+pub const OPENING: [Step; 14] = [
     Step::Widen(0),
     Step::Meddle(0, Meddling::LooserBudgets, Way::Apply),
     Step::Meddle(0, Meddling::RemoveRecord, Way::Patch),
@@ -43,6 +46,10 @@ pub const OPENING: [Step; 10] = [
     Step::Meddle(1, Meddling::Template, Way::Patch),
     Step::Meddle(1, Meddling::Class, Way::Apply),
     Step::FlipRoute,
+    Step::SetPace(Pace::CanaryOnly),
+    Step::EditPool(0),
+    Step::Approve(0),
+    Step::Settle,
     Step::EditClass,
     Step::Meddle(0, Meddling::RestoreRecord(0), Way::Apply),
 ];
@@ -51,7 +58,7 @@ impl Step {
     pub fn random(dice: &mut Rng) -> Self {
         let team = dice.usize(..TEAMS.len());
         let way = if dice.bool() { Way::Patch } else { Way::Apply };
-        match dice.u8(..30) {
+        match dice.u8(..34) {
             0..3 => Self::EditPool(team),
             3 => Self::EditClass,
             4..6 => Self::Widen(team),
@@ -72,6 +79,10 @@ impl Step {
             26 => Self::FlipRoute,
             27 => Self::PublishAmi,
             28 => Self::Crash,
+            29 => Self::SetPace(Pace::AllAtOnce),
+            30 => Self::SetPace(Pace::CanaryFirst),
+            31 => Self::SetPace(Pace::CanaryOnly),
+            32 => Self::Pause,
             _ => Self::Settle,
         }
     }

@@ -18,8 +18,19 @@ pub struct Team {
     widenings: usize,
 }
 
+/// Every pool's strategy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pace {
+    #[default]
+    AllAtOnce,
+    CanaryFirst,
+    /// The canary soaks for longer than any walk takes.
+    CanaryOnly,
+}
+
 #[derive(Default)]
 pub struct Wishes {
+    pub pace: Pace,
     pub teams: [Team; 2],
     pub class_edited: bool,
     pub approvals: BTreeSet<String>,
@@ -60,11 +71,17 @@ impl Wishes {
             json!({"name": self.pool_name(team), "capacityTypes": ["on-demand"], "spec": {"template": template}})
         };
         let tags = json!({"edited": self.class_edited.to_string()});
-        json!({
+        let mut spec = json!({
             "approvals": self.approvals,
             "nodeClasses": [{"name": "default", "spec": {"tags": tags}}],
             "nodePools": [pool(0), pool(1)],
-        })
+        });
+        match self.pace {
+            Pace::AllAtOnce => {}
+            Pace::CanaryFirst => spec["rollouts"] = json!({"strategy": {"steps": [1]}}),
+            Pace::CanaryOnly => spec["rollouts"] = json!({"strategy": {"steps": [1], "soak": "24h"}}),
+        }
+        spec
     }
 
     pub fn is_met_by(&self, claim: &Value) -> bool {
