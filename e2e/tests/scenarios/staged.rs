@@ -3,6 +3,7 @@
 mod canary;
 mod control;
 mod failures;
+mod revert;
 mod setup;
 mod shapes;
 mod turnover;

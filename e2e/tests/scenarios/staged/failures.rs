@@ -8,6 +8,16 @@ use super::setup::*;
 use crate::support::*;
 
 #[tokio::test]
+async fn a_good_release_reaches_the_later_pool_once_the_first_has_finished() {
+    let release = Release::waiting().await;
+    release.approve("0s").await;
+    finish(&release.s, &["web", "later"]).await;
+    release.s.wait_releases("later", &[(&release.new, 1)]).await;
+    let pools = Vec::from_iter(release.s.karpenter.terminations().into_iter().map(|gone| gone.pool));
+    assert_eq!(pools, ["web", "web", "web", "later"]);
+}
+
+#[tokio::test]
 async fn a_node_that_never_joins_stops_the_rollout() {
     let release = Release::waiting().await;
     release.s.kubelet.keep_from_joining(NodesWith::release(&release.new));
@@ -45,7 +55,6 @@ async fn an_alarm_stops_the_rollout_until_its_retry_is_approved() {
 
     approve(s, text(&rollout["retryId"])).await;
     s.wait_releases("web", &[(&release.new, 3)]).await;
-    s.wait_releases("later", &[(&release.new, 1)]).await;
 }
 
 /// A release that the three nodes of `web` wait for, and after them the one of `later`.
@@ -57,8 +66,7 @@ struct Release {
 
 impl Release {
     async fn waiting() -> Self {
-        let later = merged(unlimited("later"), &json!({"strategy": {"after": ["web"]}}));
-        let s = start(spec(json!([unlimited("web"), later]), json!({})), &[("web", 3), ("later", 1)]).await;
+        let s = start(spec(web_then_later(), json!({})), &[("web", 3), ("later", 1)]).await;
         let (old, new) = drift(&s).await;
         Self { s, old, new }
     }

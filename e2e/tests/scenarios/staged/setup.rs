@@ -15,6 +15,10 @@ pub fn unlimited(name: &str) -> Value {
     json!({"name": name, "spec": {"disruption": {"budgets": [{"nodes": "100%"}]}}})
 }
 
+pub fn web_then_later() -> Value {
+    json!([unlimited("web"), merged(unlimited("later"), &json!({"strategy": {"after": ["web"]}}))])
+}
+
 /// A canary, then all the rest, with `changes` to that strategy.
 pub fn spec(pools: Value, changes: Value) -> Value {
     json!({"nodePools": pools, "rollouts": {"strategy": merged(json!({"steps": [1], "soak": "1h"}), &changes)}})
