@@ -21,7 +21,7 @@ async fn pin(demo: &Scenario) {
     heading("Pin the AMI, and roll in steps: one node, a soak, then the rest");
     let before = demo.claims(POOL).await;
     let class = json!({"name": "default", "ami": format!("{FAMILY}@latest"), "amiPolicy": {"pin": true}});
-    let strategy = json!({"steps": [1, "100%"], "soak": "6s", "timeout": "20s", "onFailure": "Revert"});
+    let strategy = json!({"steps": [1, "100%"], "soak": "10s", "timeout": "30s", "onFailure": "Revert"});
     let spec = json!({"nodeClasses": [class], "rollouts": {"strategy": strategy}});
     kubectl(demo, &format!("patch kfs default --type merge -p {}", json!({"spec": spec}))).await;
     demo.stack().wait_ready().await;
