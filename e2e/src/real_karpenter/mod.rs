@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use tokio::task::JoinSet;
 
-pub use process::NAME;
+pub use process::{NAME, beside};
 
 use crate::Folder;
 use crate::ailments::Ailments;

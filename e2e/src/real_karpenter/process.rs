@@ -1,6 +1,6 @@
 //! Keeps the controller running as whichever Karpenter pod leads, and stopped while none is ready.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -14,6 +14,7 @@ use crate::aws::Aws;
 use crate::cache::Cache;
 use crate::control_plane::Access;
 use crate::environment::Variables;
+use crate::json::text;
 use crate::karpenter::elect;
 use crate::pod;
 use crate::port::Port;
@@ -33,6 +34,11 @@ pub struct Runner {
     pub logs: PathBuf,
 }
 
+/// The controller of another version, which is a file such as `karpenter-1.13.1` in the same folder.
+pub fn beside(binary: &Path, version: &str) -> Option<PathBuf> {
+    Some(binary.with_file_name(format!("karpenter-{version}"))).filter(|path| path.is_file())
+}
+
 impl Runner {
     pub async fn run(self) {
         loop {
@@ -50,7 +56,7 @@ impl Runner {
     async fn play(&self, pod: &Pod) -> Result<()> {
         let ports = [("METRICS_PORT", Port::reserve()?), ("HEALTH_PROBE_PORT", Port::reserve()?)];
         let dead_end = Port::reserve()?;
-        let mut command = Command::new(&self.binary);
+        let mut command = Command::new(self.binary_for(pod));
         command.env_clear().envs(self.environment(pod, &dead_end).await?);
         command.envs(ports.iter().map(|(name, port)| (name, port.number.to_string())));
         let process = Process::spawn(NAME, command, &self.logs)?;
@@ -59,6 +65,14 @@ impl Runner {
         process.wait_until(async || !leads()).await?;
         process.signal(Signal::SIGTERM)?;
         process.wait_until(async || process.pid().is_none()).await
+    }
+
+    /// The one for the version in the pod's image, if there is one.
+    fn binary_for(&self, pod: &Pod) -> PathBuf {
+        let pod = json!(pod);
+        let image = text(&pod["spec"]["containers"][0]["image"]).split('@').next().unwrap_or_default();
+        let own = image.rsplit_once(':').and_then(|(_, version)| beside(&self.binary, version));
+        own.unwrap_or_else(|| self.binary.clone())
     }
 
     /// The pod's variables and identity, with AWS at the sandbox's endpoint whatever the pod says.

@@ -10,3 +10,4 @@ mod release;
 mod setup;
 mod staged;
 mod unheld;
+mod way_back;

@@ -10,7 +10,7 @@ pub fn on(version: &str) -> Value {
 }
 
 pub async fn go_to(s: &Scenario, version: &str) {
-    assert_eq!(s.stack().apply(on(version)).await.wait_ready().await["karpenterVersion"], version);
+    assert_eq!(s.stack().patch(on(version)).await.wait_ready().await["karpenterVersion"], version);
     let deployment = s.get("deployment", KARPENTER).await;
     assert!(text(&deployment["spec"]["template"]["spec"]["containers"][0]["image"]).contains(version));
 }
@@ -24,7 +24,7 @@ pub async fn crd_version(s: &Scenario) -> Value {
 async fn a_stack_returns_to_the_minor_that_it_came_from_and_to_no_other() {
     let s = Scenario::start().await;
     let plan = async |version| s.kfs("plan -f -").stdin(s.stack().manifest(on(version)).to_string()).await;
-    go_to(&s, "1.13.1").await;
+    s.stack().apply(on("1.13.1")).await.wait_ready().await;
     s.run_app(2).await;
     let (nodes, karpenter) = (Nodes::now(&s).await, Floor::watch(&s, KARPENTER_PODS).await);
     assert!(plan("1.15.0").await.stdout.contains("cannot be taken back"));
