@@ -28,4 +28,10 @@ mod tests {
         assert!(is_obstacle("Pdb prevents pod evictions (PodDisruptionBudget=[default/app])"));
         assert!(is_obstacle("Not all pods would schedule, default/app => did not tolerate taint"));
     }
+
+    #[test]
+    fn the_annotation_on_a_node_is_told_from_that_on_a_pod() {
+        assert!(is_about_annotation("Disruption is blocked through the \"karpenter.sh/do-not-disrupt\" annotation"));
+        assert!(!is_about_annotation("Pod has \"karpenter.sh/do-not-disrupt\" annotation (Pod=default/app)"));
+    }
 }

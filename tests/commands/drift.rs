@@ -194,3 +194,35 @@ fn a_revert_replaces_only_the_nodes_launched_since_the_edit() {
     let again = merged(yaml(POOL), "template: {metadata: {labels: {team: ml}}}");
     assert_eq!(drift([&edited, &again], [&yaml(CLASS); 2], [14; 2], &nodes).replaces, 3);
 }
+
+fn drifted_for(reason: &str) -> Vec<Node> {
+    nodes().into_iter().map(|node| Node { drift: Some(reason.into()), ..node }).collect()
+}
+
+#[test]
+fn an_edit_undoes_drift_only_if_it_takes_the_reason_away() {
+    let (pool, class) = (yaml(POOL), yaml(CLASS));
+    let left = |edit, reason| {
+        let drift = predict(edit, &drifted_for(reason));
+        (drift.restores, drift.at_most())
+    };
+    let relabelled = merged(yaml(POOL), "template: {metadata: {labels: {team: db}}}");
+    let narrowed =
+        merged(yaml(POOL), "template: {spec: {requirements: [{key: generation, operator: Gt, values: ['8']}]}}");
+    for (edited, reason) in [(&relabelled, "NodePoolDrifted"), (&narrowed, "RequirementsDrifted")] {
+        assert_eq!(left(edit([edited, &pool], [&class; 2], [14; 2]), reason), (3, 0), "{reason}");
+        assert_eq!(left(edit([edited, &pool], [&class; 2], [14; 2]), "AMIDrift"), (0, 3), "{reason}");
+        assert_eq!(left(edit([edited; 2], [&class; 2], [14; 2]), reason), (0, 3), "{reason}");
+    }
+
+    let monitored = merged(yaml(CLASS), "detailedMonitoring: true");
+    let unmonitor = edit([&pool; 2], [&monitored, &class], [14; 2]);
+    assert_eq!(left(Edit { class_returns: true, ..unmonitor }, "NodeClassDrift"), (3, 0));
+    assert_eq!(left(unmonitor, "NodeClassDrift"), (0, 3));
+
+    let [other, latest] =
+        ["v2", "latest"].map(|it| merged(yaml(CLASS), &format!("amiSelectorTerms: [{{alias: al2023@{it}}}]")));
+    assert_eq!(left(edit([&pool; 2], [&other, &class], [14; 2]), "AMIDrift"), (3, 0));
+    let to_latest = |newest| left(Edit { newest, ..edit([&pool; 2], [&other, &latest], [14; 2]) }, "AMIDrift");
+    assert_eq!([Some("v1"), Some("v3"), None].map(to_latest), [(3, 0), (0, 3), (0, 3)]);
+}

@@ -248,3 +248,34 @@ fn others(cluster: &Cluster, grants: &Grants) -> Vec<Value> {
         ),
     ]
 }
+
+#[cfg(test)]
+mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::*;
+    use crate::model::ami::Family;
+    use crate::model::fields::text;
+    use crate::model::policy::{one_or_more, statements};
+    use crate::model::words::like;
+
+    #[test]
+    fn of_ssm_and_cloudwatch_it_may_read_only_the_releases_of_amis_and_alarms() {
+        let cluster = Cluster { partition: "aws".into(), region: "us-east-1".into(), ..Cluster::default() };
+        let document = document(&cluster, &Grants::default()).unwrap();
+        let mut granted = Vec::new();
+        for statement in statements(&document) {
+            let actions = one_or_more(&statement["Action"]).iter().map(text);
+            let of_these = actions.filter(|action| action.starts_with("ssm:") || action.starts_with("cloudwatch:"));
+            granted.extend(of_these.map(|action| (action, one_or_more(&statement["Resource"]))));
+        }
+        let [("cloudwatch:DescribeAlarms", _), ("ssm:GetParameter", parameters)] = granted[..] else {
+            panic!("{granted:?}")
+        };
+        let may_read = |arn: &str| parameters.iter().any(|pattern| like(text(pattern), arn));
+        for family in Family::iter() {
+            assert!(may_read(&format!("arn:aws:ssm:us-east-1::parameter{}", family.newest_parameter(34))), "{family}");
+        }
+        assert!(!may_read("arn:aws:ssm:us-east-1:123456789012:parameter/database/password"));
+    }
+}

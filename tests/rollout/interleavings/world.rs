@@ -107,7 +107,11 @@ impl World {
     fn run_loop(&self, is_pass: bool, State { fleet, operator, input, .. }: &mut State) {
         let mut outcomes = self.outcomes.lock().unwrap();
         let outcome = outcomes.entry((is_pass, *input)).or_insert_with(|| {
-            if is_pass { operator.pass(fleet) } else { operator.hold(fleet) }
+            if is_pass {
+                operator.pass(fleet)
+            } else {
+                operator.hold(fleet)
+            }
             (fleet.cluster.clone(), operator.readiness.clone())
         });
         (fleet.cluster, operator.readiness) = outcome.clone();
