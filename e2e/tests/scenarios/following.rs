@@ -128,7 +128,9 @@ async fn a_pool_that_waits_hides_no_other_and_a_wait_ends_with_the_last() {
 
 #[tokio::test]
 async fn a_rollout_that_stands_still_is_blocked_and_says_why() {
-    let spec = |budget| json!({"nodePools": [with_budget(json!({"name": "a"}), budget)]});
+    // Loosening a budget that binds consolidation too would need a new approval.
+    let for_drift = |budget| merged(budget, &json!({"reasons": ["Drifted"]}));
+    let spec = |budget| json!({"nodePools": [with_budget(json!({"name": "a"}), for_drift(budget))]});
     let (schedule, began) = daily(1);
     let s = start(spec(json!({"nodes": "0", "schedule": schedule, "duration": "3h"})), &[("a", 2)]).await;
     let (nodes, until) = (Nodes::now(&s).await, began + SignedDuration::from_hours(3));
