@@ -31,7 +31,7 @@ pub struct Fleet {
     pub cluster: Cluster,
     pub nodes: HashMap<String, Node>,
     /// By claim: a digest of the template and the class that it was launched for, and its AMI.
-    launched: BTreeMap<String, (String, String)>,
+    pub launched: BTreeMap<String, (String, String)>,
     /// The claims that run no pod but a DaemonSet's.
     pub empty: Vec<String>,
     pub flaw: Option<Flaw>,

@@ -93,7 +93,7 @@ impl State {
         (claims, fleet.now, &self.operator.readiness).hash(&mut hasher);
         self.input = hasher.finish();
         let nodes = format!("{:?}{:?}", BTreeMap::from_iter(&fleet.nodes), fleet.alarms);
-        (nodes, round, &self.judge, self.has_suffered, self.ending).hash(&mut hasher);
+        (nodes, &fleet.launched, round, &self.judge, self.has_suffered, self.ending).hash(&mut hasher);
         self.fingerprint = hasher.finish();
         self
     }
@@ -140,9 +140,12 @@ impl World {
             }
             Mishap::Outage => {
                 fleet.wait(15 * 60);
+                fleet.mark_drift();
                 (*operator, judge.is_abandoned) = (Operator::default(), true);
             }
             Mishap::Interruption => {
+                // Before the start it would only make another old node.
+                fleet.decide(None, &operator.readiness).pools[0].record.running.as_ref()?;
                 let claim = fleet.claims.iter().rfind(|claim| self.is_first(&claim.name))?.name.clone();
                 fleet.lose(&claim);
                 fleet.launch("a");
