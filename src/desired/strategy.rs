@@ -10,7 +10,7 @@ use crate::model::schedule::{self, Recurring};
 use crate::model::{Problem, Result, listing};
 
 const GENERAL: &str = "spec.rollouts.strategy";
-const DEFAULT_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
+pub const DEFAULT_TIMEOUT: SignedDuration = SignedDuration::from_mins(30);
 /// A lift ends on a whole minute.
 const SHORTEST_LIFT: SignedDuration = SignedDuration::from_mins(1);
 

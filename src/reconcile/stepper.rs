@@ -13,7 +13,7 @@ use super::report::Stage;
 use crate::model::{Claims, Object, Result};
 use crate::rollout::{Intent, Outlook};
 
-/// A round that has read all it needs this close to a soak's end waits for it, so that no second one has to.
+/// A round that has read all it needs this close to a soak's end waits for it. So does one whose reads took longer.
 const WORTH_WAITING: Duration = Duration::from_millis(1500);
 
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl Stepper {
         let seen = observe(&env.kube, &env.aws, &outlook).await?;
         let took = started.elapsed();
         let soon = wake_at(&outlook).and_then(|at| Duration::try_from(at.duration_since(Timestamp::now())).ok());
-        tokio::time::sleep(soon.filter(|soon| *soon <= WORTH_WAITING).unwrap_or_default()).await;
+        tokio::time::sleep(soon.filter(|soon| *soon <= WORTH_WAITING.max(took)).unwrap_or_default()).await;
 
         if let Some(stack) = &mut stack {
             // A pool or a stack that has changed since is met as a conflict, or by the read before each lift.

@@ -45,6 +45,8 @@ pub struct Aims {
     pub(super) empty_pools: Vec<String>,
     /// The aliases that any pool has reverted.
     pub(super) rejected: BTreeSet<String>,
+    /// The pools that could lose a busy node to consolidation, once they are as the stack has them.
+    pub(super) consolidating: BTreeSet<String>,
 }
 
 /// The pools whose holds may be lifted, because Karpenter has seen all that the edit means for them. Until it has,

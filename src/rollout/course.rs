@@ -12,11 +12,11 @@ use super::steps::{Scene, Steps, Verdict};
 use super::target::Release;
 use super::timer;
 use crate::api::{OnFailure, RolloutStatus};
+use crate::desired::strategy::DEFAULT_TIMEOUT;
 use crate::model::observed::Observed;
 use crate::model::pool::{DRIFTED, PoolSpec};
 
 pub const REVERT: &str = "Revert";
-const MOST_REJECTED: usize = 10;
 
 impl Draft<'_> {
     /// `may_use` says whether an approval may be used up yet.
@@ -143,10 +143,12 @@ impl Draft<'_> {
         match (seen, plan.filter(|_| !running.reverts)) {
             (None, _) if was_lifted && !is_new && self.wait.is_none() => Verdict::Lift,
             (None, _) => Verdict::Hold,
-            (Some(seen), None) => steps.revert(&nodes, seen, now),
+            (Some(seen), None) => {
+                let timeout = plan.map_or(DEFAULT_TIMEOUT, |plan| plan.timeout);
+                steps.revert(&nodes, seen, Some(timeout).filter(|_| !self.is_out_of_budget()), now)
+            }
             (Some(seen), Some(plan)) => {
-                let own = PoolSpec::of(&own_spec(self.pool)).disruption;
-                let (is_in_window, is_out_of_budget) = (self.wait.is_none(), own.stopped_until(DRIFTED, now).is_some());
+                let (is_in_window, is_out_of_budget) = (self.wait.is_none(), self.is_out_of_budget());
                 steps.advance(&Scene {
                     nodes: &nodes,
                     plan,
@@ -167,8 +169,11 @@ impl Draft<'_> {
         let Some((running, steps)) = reverting.and_then(|running| Some((running, running.steps.as_ref()?))) else {
             return Vec::new();
         };
-        let is_out_of_budget = PoolSpec::of(&own_spec(self.pool)).disruption.stopped_until(DRIFTED, self.now).is_some();
-        if is_out_of_budget { Vec::new() } else { steps.broken(&self.nodes(running), seen) }
+        if self.is_out_of_budget() { Vec::new() } else { steps.broken(&self.nodes(running), seen) }
+    }
+
+    fn is_out_of_budget(&self) -> bool {
+        PoolSpec::of(&own_spec(self.pool)).disruption.stopped_until(DRIFTED, self.now).is_some()
     }
 
     fn set_wake(&mut self, running: &Running) {
@@ -199,6 +204,12 @@ impl Draft<'_> {
     fn fail(&mut self, evidence: String, may_revert: bool) {
         let shown = self.record.running.as_ref().map(|running| self.shown(running)).unwrap_or_default();
         let Some(failed) = self.end(End::Failed) else { return };
+        if let Some(first) = self.record.failed.as_mut().filter(|_| failed.reverts) {
+            let message = first.rollout.message.get_or_insert_default();
+            *message = format!("{message}. The pin is back, but the revert has stopped: {evidence}");
+            first.way_back = Some("clear what keeps that node, or delete its NodeClaim, and run `kfs resume`".into());
+            return self.find_pending(false);
+        }
         let targets = self.record.before.as_ref().map(|before| &before.target).zip(self.record.target.as_ref());
         self.record.failed = Some(Failure {
             rollout: RolloutStatus { message: Some(evidence), next_at: None, ..shown },
@@ -211,7 +222,7 @@ impl Draft<'_> {
             reverted_to: None,
         });
         let reverts = matches!(&self.plan, Some(Ok(plan)) if plan.on_failure == OnFailure::Revert);
-        let release = targets.and_then(|(before, target)| Release::of(target, &before.pin.as_ref()?.alias));
+        let release = self.record.release_to_take_back();
         if let Some(release) = release.filter(|_| reverts && may_revert && !failed.is_retirement()) {
             self.revert(failed, release);
         }
@@ -220,8 +231,7 @@ impl Draft<'_> {
 
     /// The nodes that have not drifted are those of the release that failed. All others stay fenced.
     fn revert(&mut self, failed: Running, release: Release) {
-        self.record.rejected.insert(0, release.from.clone());
-        self.record.rejected.truncate(MOST_REJECTED);
+        self.record.reject(&release.from);
         self.record.consolidation.set_accepted(true);
         let mut steps = Steps::default();
         steps.free(&self.nodes(&failed), self.claims.iter().filter(|claim| claim.drift.is_none()));

@@ -70,7 +70,7 @@ pub fn decide(situation: Situation) -> Outlook {
     // Once one member has started the set no longer matches, so first every member must know that it is one.
     let may_use = |approval: &str| !id::is_set(approval) || (aims.is_some() && !half_noted.contains(approval));
     drafts.iter_mut().for_each(|draft| draft.start_if_approved(may_use));
-    turns::take(&mut drafts, situation.seen.is_some());
+    turns::take(&mut drafts, situation.seen);
     Outlook {
         pools: drafts.into_iter().map(|draft| conclude(draft, situation.seen)).collect(),
         asks,
@@ -114,7 +114,7 @@ fn conclude(mut draft: Draft, seen: Option<&Observed>) -> Decision {
         watches: running
             .filter(|running| running.steps.is_some() || (draft.plan.is_some() && draft.wait.is_none()))
             .map(|_| alarms.collect()),
-        failure: draft.record.failed.as_ref().map(|failed| failed.problem(name, draft.pending())),
+        failure: draft.failure(),
         timer: draft.timer(),
         pending: draft.pending.map(|(_, id)| id),
         record: draft.record,

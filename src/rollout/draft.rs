@@ -103,7 +103,10 @@ impl<'a> Draft<'a> {
         draft.check_failure();
         // Taking the strategy away is no yes to what has failed.
         draft.modes.drift |= draft.record.failed.is_some();
-        if draft.is_ready && !(modes.consolidation && can_lose_busy_nodes(&own_spec(pool))) {
+        // The live pool alone does not tell, since a hand edit that stops consolidation will be undone.
+        let never_consolidates =
+            || aims.is_some_and(|aims| !aims.consolidating.contains(name)) && !can_lose_busy_nodes(&own_spec(pool));
+        if draft.is_ready && (!modes.consolidation || never_consolidates()) {
             draft.record.consolidation = Exposure::default();
         }
         draft.find_pending(aims.is_some() || draft.is_ready || !draft.is_listed());
@@ -262,7 +265,12 @@ impl<'a> Draft<'a> {
     /// A failure is over once the pool aims at something else, as when its edit is undone.
     fn check_failure(&mut self) {
         let target = self.target().map(String::from).filter(|_| self.record.running.is_none());
-        self.record.failed.take_if(|failed| target.is_some_and(|target| target != failed.target));
+        let over = self.record.failed.take_if(|failed| target.is_some_and(|target| target != failed.target));
+        // A release that is taken back by hand must not go on to the pools that waited for this one.
+        let back = over.and_then(|_| self.found.release_to_take_back()).zip(self.record.target.as_ref());
+        if let Some((release, _)) = back.filter(|(release, target)| release.is_at(&release.to, target)) {
+            self.record.reject(&release.from);
+        }
     }
 
     /// `is_current` says that the record's target is that of the spec as it is now.

@@ -11,7 +11,7 @@ use super::holds::Holds;
 use super::id;
 use super::intent::Modes;
 use super::running::Running;
-use super::target::Target;
+use super::target::{Release, Target};
 use crate::api::{PastRollout, Strategy, marks};
 use crate::model::Object;
 
@@ -19,6 +19,7 @@ use crate::model::Object;
 const VERSION: u32 = 2;
 /// More than a counter can rise within one generation of its pool.
 const COUNTERS_A_GENERATION: u64 = 1 << 20;
+const MOST_REJECTED: usize = 10;
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -73,6 +74,17 @@ impl Record {
 
     pub fn has_failed(&self) -> bool {
         self.failed.is_some()
+    }
+
+    /// The move back of its pin, if a release is all that its old nodes lack.
+    pub(super) fn release_to_take_back(&self) -> Option<Release> {
+        let before = &self.before.as_ref()?.target;
+        Release::of(self.target.as_ref()?, &before.pin.as_ref()?.alias).filter(|back| back.is_at(&back.to, before))
+    }
+
+    pub(super) fn reject(&mut self, alias: &str) {
+        self.rejected.insert(0, alias.into());
+        self.rejected.truncate(MOST_REJECTED);
     }
 
     pub fn annotation(&self) -> String {

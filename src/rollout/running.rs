@@ -42,6 +42,9 @@ pub struct Running {
     /// The move of a pin that must come before anything else.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) release: Option<Release>,
+    /// Why an alarm keeps that move from being made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) alarm: Option<String>,
     /// It takes back the rollout that has failed, under that one's approval.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) reverts: bool,

@@ -46,7 +46,7 @@ impl Draft<'_> {
 
     pub fn rollout(&self, is_approved: bool) -> Option<RolloutStatus> {
         if let Some(failed) = &self.record.failed {
-            let message = Some(failed.problem(self.pool.name(), self.pending()).cause);
+            let message = self.failure().map(|problem| problem.cause);
             let (state, nodes, retry_id) = (RolloutState::Failed, self.stake().0, self.pending().map(Into::into));
             return Some(RolloutStatus { state, nodes, message, retry_id, ..failed.rollout.clone() });
         }
@@ -97,6 +97,7 @@ impl Draft<'_> {
                 let opens = next.map(|next| format!(", which opens at {next}")).unwrap_or_default();
                 (RolloutState::Queued, Some(format!("it waits for its next window{opens}")), *next)
             }
+            _ if running.alarm.is_some() => (RolloutState::Blocked, running.alarm.clone(), None),
             _ if running.queued => (RolloutState::Queued, Some("it is about to get its turn".into()), None),
             (_, Some(release)) => {
                 let why = format!("class {} is moving to {}, for which SSM must answer", release.class, release.to);

@@ -74,6 +74,8 @@ impl Survey<'_> {
             let name = pool.name();
             self.intent.manages(pool) && self.intent.modes(name).consolidation && self.claims.of(name).is_empty()
         };
+        let consolidates =
+            |(_, pool): &(&&str, &Option<&Manifest>)| pool.is_none_or(|it| can_lose_busy_nodes(it.spec()));
         Aims {
             edit: self.intent.edit.clone(),
             targets: self.pools.iter().map(target).collect(),
@@ -83,6 +85,7 @@ impl Survey<'_> {
                 true => BTreeSet::new(),
                 false => Moves::of(self.live_pools, self.intent).rejected().clone(),
             },
+            consolidating: self.pools.iter().filter(consolidates).map(|(name, _)| name.to_string()).collect(),
             empty_pools: self.live_pools.iter().filter(is_empty).map(|pool| pool.name().into()).collect(),
         }
     }

@@ -195,11 +195,18 @@ impl Steps {
         }
     }
 
-    /// A revert has one step, is judged by nothing and cannot fail.
-    pub fn revert(&mut self, nodes: &Nodes, seen: &Observed, now: Timestamp) -> Verdict {
-        self.waits_for = None;
+    /// A revert has one step and is judged by nothing. It has no `timeout` while the pool's own budgets let no node go.
+    pub fn revert(
+        &mut self,
+        nodes: &Nodes,
+        seen: &Observed,
+        timeout: Option<SignedDuration>,
+        now: Timestamp,
+    ) -> Verdict {
+        self.waits_for = timeout.is_none().then(|| "the pool's own budgets let no node go".into());
         match () {
             () if !self.has_nodes_to_lose(nodes) => Verdict::Done,
+            () if self.has_timed_out(nodes, timeout, now) => self.give_up(nodes, seen, now),
             () if self.is_fenced(nodes, seen, now) => Verdict::Lift,
             () => Verdict::Hold,
         }
@@ -241,23 +248,33 @@ impl Steps {
         kept.is_empty() || now >= after(*self.fenced_at.get_or_insert(now), SETTLE)
     }
 
-    fn replace(&mut self, scene: &Scene) -> Verdict {
-        let Scene { nodes, plan, seen, now, .. } = *scene;
+    /// With no `timeout` the clock stands still.
+    fn has_timed_out(&mut self, nodes: &Nodes, timeout: Option<SignedDuration>, now: Timestamp) -> bool {
+        let Some(timeout) = timeout else {
+            self.clock.stop(now);
+            return false;
+        };
         // Noting each node that goes would cost a write.
-        if nodes.replaced > self.progress && self.clock.elapsed(now) >= plan.timeout / 10 {
+        if nodes.replaced > self.progress && self.clock.elapsed(now) >= timeout / 10 {
             (self.clock, self.progress) = (Clock::default(), nodes.replaced);
         }
-        if !scene.is_in_window || scene.is_out_of_budget {
-            self.clock.stop(now);
-        } else if self.clock.run(now) >= plan.timeout {
-            self.is_fenced(nodes, seen, now);
-            let staying = nodes.old.iter().find(|claim| self.is_freed(nodes, claim)).map_or("", |claim| &claim.name);
-            if let Some(trouble) = health::trouble(&nodes.new, &self.moved, seen) {
-                return Verdict::Fail(trouble);
-            }
-            return Verdict::GiveUp(self.waits_for.take().unwrap_or_else(|| {
-                format!("{staying} has not gone; Karpenter's events on it may name a PDB, or a pod that fits nowhere")
-            }));
+        self.clock.run(now) >= timeout
+    }
+
+    fn give_up(&mut self, nodes: &Nodes, seen: &Observed, now: Timestamp) -> Verdict {
+        self.is_fenced(nodes, seen, now);
+        let staying = nodes.old.iter().find(|claim| self.is_freed(nodes, claim)).map_or("", |claim| &claim.name);
+        Verdict::GiveUp(self.waits_for.take().unwrap_or_else(|| {
+            format!("{staying} has not gone; Karpenter's events on it may name a PDB, or a pod that fits nowhere")
+        }))
+    }
+
+    fn replace(&mut self, scene: &Scene) -> Verdict {
+        let Scene { nodes, plan, seen, now, .. } = *scene;
+        if self.has_timed_out(nodes, Some(plan.timeout).filter(|_| scene.is_in_window && !scene.is_out_of_budget), now)
+        {
+            let trouble = health::trouble(&nodes.new, &self.moved, seen);
+            return trouble.map_or_else(|| self.give_up(nodes, seen, now), Verdict::Fail);
         }
         if self.is_fenced(nodes, seen, now) && scene.is_in_window { Verdict::Lift } else { Verdict::Hold }
     }

@@ -1,12 +1,14 @@
 //! Which pools' rollouts may go on: those that come after no pool that is still busy, and no more than `concurrency`.
 
 use super::draft::{Draft, Wait};
+use super::health::Alarming;
 use super::running::Running;
 use crate::model::listing;
+use crate::model::observed::Observed;
 
-/// Sets what each rollout waits for. Only one loop hands out turns, with `may_give`, so that two cannot each take the
-/// last.
-pub(super) fn take(drafts: &mut [Draft], may_give: bool) {
+/// Sets what each rollout waits for. Only one loop hands out turns, the one that has `seen`, so that two cannot each
+/// take the last.
+pub(super) fn take(drafts: &mut [Draft], seen: Option<&Observed>) {
     let approved_at = |place: usize| drafts[place].record.running.as_ref().map(Running::approved_at);
     let mut order = Vec::from_iter((0..drafts.len()).filter_map(|place| Some((approved_at(place)?, place))));
     order.sort();
@@ -17,8 +19,12 @@ pub(super) fn take(drafts: &mut [Draft], may_give: bool) {
             own => own,
         };
         let draft = &mut drafts[place];
-        if let Some(running) = draft.record.running.as_mut().filter(|_| may_give && wait.is_none()) {
-            running.queued = false;
+        if let Some((running, seen)) = draft.record.running.as_mut().filter(|it| it.queued && wait.is_none()).zip(seen)
+        {
+            // Once a pin has moved, every launch is from the new release. So its alarms count before the first step.
+            let plan = draft.plan.iter().flatten().find(|_| running.release.is_some());
+            running.alarm = plan.and_then(|plan| Alarming::of(&plan.alarms, seen)).map(|alarming| alarming.text());
+            running.queued = running.alarm.is_some();
         }
         draft.wait = wait;
     }

@@ -170,3 +170,20 @@ fn the_end_that_frees_consolidation_for_good_needs_a_fresh_read_of_the_stack() {
         assert_eq!(cluster.outlook().of("a").unwrap().edit.as_ref().unwrap().lifts, needs_it);
     }
 }
+
+#[test]
+fn a_hand_edit_that_stops_consolidation_for_a_moment_ends_no_hold() {
+    for disruption in [json!({"budgets": [{"nodes": "0"}]}), json!({"consolidationPolicy": "WhenEmpty"})] {
+        let mut cluster = Cluster::of(&["a"]);
+        cluster.edit_pool("a", &cpu_limit("200"));
+        cluster.settle();
+        let readiness = kfs::rollout::Readiness::of(&cluster.aims(), &cluster.pools);
+        cluster.patch("a", &json!({"spec": {"disruption": disruption}}), "kubectl");
+        for aims in [None, Some(cluster.aims())] {
+            let outlook = cluster.decide(aims.as_ref(), &readiness);
+            cluster.write(&outlook);
+        }
+        cluster.settle();
+        assert_eq!(cluster.holds("a"), BOTH_HOLDS, "{disruption}");
+    }
+}

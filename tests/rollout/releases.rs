@@ -1,12 +1,15 @@
 //! A newer release under a pin: its offer, its rollout and its revert.
 
 use kfs::api::RolloutOutcome as Outcome;
-use kfs::api::RolloutState::{Failed, Pending, Queued, Soaking};
+use kfs::api::RolloutState::{Blocked, Failed, Pending, Queued, Soaking};
+use kfs::model::observed::Alarm;
+use kfs::rollout::Moves;
 use serde_json::{Value, json};
 
-use crate::cluster::{DRIFT_HOLD, merged};
+use crate::cluster::{DRIFT_HOLD, merged, node_label};
 use crate::fleet::{Flaw, Fleet, NEW, OLD, staged};
 use crate::steps::canary;
+use crate::wanted::intent;
 
 fn reverting(name: &str, fields: &Value) -> Value {
     merged(staged(name, merged(canary(), &json!({"onFailure": "Revert"}))), fields)
@@ -128,4 +131,61 @@ fn a_node_that_cannot_be_drained_stops_a_good_release_and_does_not_revert_it() {
     fleet.run_until("a", Some(Failed));
     fleet.run_for(60);
     assert_eq!((fleet.amis(), fleet.outcomes("a")), (vec![OLD, NEW, NEW], vec![Outcome::Failed]));
+}
+
+#[test]
+fn no_pin_moves_while_an_alarm_is_not_known_to_be_quiet() {
+    let mut fleet = Fleet::pinned(vec![staged("a", json!({"alarms": ["api"]}))], 1);
+    approve_offer(&mut fleet, "a");
+    for alarm in [Alarm::Firing("5xx".into()), Alarm::Missing, Alarm::Unreadable("down".into())] {
+        fleet.alarms.insert("api".into(), alarm);
+        fleet.run_for(20);
+        assert_eq!((fleet.state("a"), fleet.alias()), (Some(Blocked), format!("al2023@{OLD}").as_str()));
+    }
+    fleet.alarms.insert("api".into(), Alarm::Quiet);
+    fleet.run_until("a", None);
+    assert_eq!(fleet.amis(), [NEW]);
+}
+
+#[test]
+fn a_release_that_is_taken_back_by_hand_is_rejected() {
+    let mut fleet = Fleet::pinned(vec![staged("a", canary())], 2);
+    fleet.flaw = Some(Flaw::DaemonCrashes);
+    approve_offer(&mut fleet, "a");
+    fleet.run_until("a", Some(Failed));
+    let rejected = |fleet: &Fleet| Vec::from_iter(Moves::of(&fleet.pools, &intent(&fleet.spec)).rejected().clone());
+    assert!(rejected(&fleet).is_empty());
+    fleet.pin = Some((OLD.into(), None));
+    fleet.run_until("a", Some(Pending));
+    assert_eq!(rejected(&fleet), [format!("al2023@{NEW}")]);
+}
+
+#[test]
+fn an_edit_that_fails_does_not_revert_the_release_that_came_meanwhile() {
+    let mut fleet = Fleet::pinned(vec![staged("a", json!({})), reverting("b", &json!({}))], 2);
+    fleet.tick();
+    fleet.edit_pool("b", &node_label("web"));
+    approve_offer(&mut fleet, "a");
+    fleet.run_until("a", None);
+    fleet.flaw = Some(Flaw::DaemonCrashes);
+    let id = fleet.id("b");
+    fleet.approve(&id);
+    fleet.run_until("b", Some(Failed));
+    fleet.run_for(30);
+    assert_eq!((fleet.alias(), fleet.outcomes("b")), (format!("al2023@{NEW}").as_str(), vec![Outcome::Failed]));
+}
+
+#[test]
+fn a_revert_that_cannot_drain_a_node_stops_and_names_it() {
+    let mut fleet = Fleet::pinned(vec![reverting("a", &json!({}))], 2);
+    fleet.flaw = Some(Flaw::DaemonCrashes);
+    approve_offer(&mut fleet, "a");
+    fleet.run_until("a", Some(Failed));
+    let canary = fleet.nodes.get_mut("a-003").unwrap();
+    (canary.is_kept, canary.is_kept_by_user) = (true, true);
+    fleet.run_for(100);
+    let shown = fleet.rollout("a").unwrap();
+    assert!(shown.message.unwrap().contains("the revert has stopped: a-003 has not gone"));
+    assert_eq!((shown.state, shown.retry_id.is_some(), fleet.fences()), (Failed, true, 0));
+    assert_eq!((fleet.holds("a"), fleet.alias()), (DRIFT_HOLD.into(), format!("al2023@{OLD}").as_str()));
 }
