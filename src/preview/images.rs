@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::pools::Nodes;
+use super::nodes::Nodes;
 use crate::aws::{Aws, images, ssm};
 use crate::desired::pools::class_of;
 use crate::model::ami::{Family, Image, LATEST};

@@ -2,6 +2,7 @@
 
 mod blockers;
 mod images;
+mod nodes;
 mod pools;
 mod prefetch;
 mod timetable;
@@ -11,7 +12,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use self::pools::{Nodes, Pools};
+use self::nodes::Nodes;
+use self::pools::Pools;
 use crate::api::{StackSpec, marks};
 use crate::cluster::{apply, stacks};
 use crate::desired::{self, schema, validation};

@@ -1,58 +1,23 @@
 //! What a previewed pass means for the nodes of each pool.
 
-use std::collections::HashMap;
-
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::json;
 
 use super::images::Images;
+use super::nodes::Nodes;
 use super::timetable::{self, Entry};
 use crate::api::{RolloutMode, RolloutState};
-use crate::cluster::claims::NodeClaim;
-use crate::cluster::{Kube, Query};
-use crate::desired::drift::{self, Edit, Node};
+use crate::desired::drift::{self, Edit};
 use crate::desired::pools::{class_of, path};
 use crate::desired::{Manifest, classes};
 use crate::model::fields::items;
 use crate::model::forecast::{Approval, Cause, Drift, Forecast, Orphans, PoolForecast, PoolMode};
-use crate::model::kinds::{NODE_CLAIM, NODE_CLASS, NODE_POOL};
+use crate::model::kinds::{NODE_CLASS, NODE_POOL};
 use crate::model::pool::{DRIFTED, PoolSpec};
-use crate::model::{Change, Claims, Impact, Object, Result, Verb};
+use crate::model::{Change, Impact, Object, Result, Verb};
 use crate::reconcile::Basis;
 use crate::rollout::standstill::Standstill;
 use crate::rollout::{AMI_RELEASE, CONSOLIDATION, Decision, Intent, is_paused, own_spec};
-
-#[derive(Default)]
-pub struct Nodes {
-    pub claims: Claims,
-    /// Those that are not already on their way out.
-    by_pool: HashMap<String, Vec<Node>>,
-}
-
-impl Nodes {
-    pub async fn read(kube: &Kube) -> Result<Self> {
-        let mut nodes = Self::default();
-        let keep = |live: Object| {
-            let claim = NodeClaim::deserialize(&live.0).ok()?.summary()?;
-            let mut lean = json!({
-                "metadata": {"labels": live["metadata"]["labels"], "annotations": live["metadata"]["annotations"]},
-                "spec": live.spec(),
-                "status": {"imageID": live["status"]["imageID"]},
-            });
-            lean["spec"]["requirements"].take();
-            let node = (!claim.deleting).then(|| Node { claim: lean, drift: claim.drift.clone() });
-            nodes.by_pool.entry(claim.pool.clone()).or_default().extend(node);
-            Some(claim)
-        };
-        nodes.claims = kube.collect(Query::all(NODE_CLAIM), keep).await?.into_iter().collect();
-        Ok(nodes)
-    }
-
-    pub fn of(&self, pool: &str) -> &[Node] {
-        self.by_pool.get(pool).map_or(&[], Vec::as_slice)
-    }
-}
 
 pub struct Pools<'a> {
     /// The stack as it is before the apply.
