@@ -46,7 +46,7 @@ local function health()
   for _, pool in ipairs(status.nodePools or {}) do
     local rollout = pool.rollout
     if rollout and rollout.state == "Failed" then
-      local message = "The rollout of pool " .. pool.name .. " has failed: " .. (rollout.message or "")
+      local message = "In pool " .. pool.name .. ", " .. (rollout.message or "a rollout has failed")
       return { status = "Degraded", message = message }
     end
   end

@@ -71,7 +71,7 @@ pub fn rollouts(site: &Site, found: &mut Findings) -> Result<()> {
     let pools = items(&stack_of(site)?["status"]["nodePools"]).iter();
     for PoolStatus { name, rollout, .. } in pools.filter_map(|pool| PoolStatus::deserialize(pool).ok()) {
         let Some(rollout) = rollout else { continue };
-        let cause = format!("rollout {} of pool {name} is {}", rollout.id, progress::in_full(&rollout));
+        let cause = progress::clause(&name, &rollout);
         match rollout.state {
             RolloutState::Blocked => {
                 found.warning(Reason::RolloutBlocked, cause, rollout.fix.unwrap_or("remove what it names".into()));

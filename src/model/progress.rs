@@ -30,9 +30,18 @@ pub fn in_full(rollout: &RolloutStatus) -> String {
     words
 }
 
+/// The same as a clause that names the rollout and its pool.
+pub fn clause(pool: &str, rollout: &RolloutStatus) -> String {
+    match rollout.message.as_ref().filter(|_| rollout.state == RolloutState::Failed) {
+        Some(failure) => format!("in pool {pool}, {}", failure.trim_end_matches('.')),
+        None => format!("rollout {} of pool {pool} is {}", rollout.id, in_full(rollout)),
+    }
+}
+
 /// A sentence with all that is known, the fix included.
 pub fn sentence(pool: &str, rollout: &RolloutStatus) -> String {
-    let mut words = format!("Rollout {} of pool {pool} is {}.", rollout.id, in_full(rollout));
+    let mut words = clause(pool, rollout) + ".";
+    words[..1].make_ascii_uppercase();
     words.extend(rollout.fix.iter().map(|fix| format!(" Fix: {fix}.")));
     words
 }

@@ -68,6 +68,14 @@ fn a_new_state_step_or_end_is_an_event_and_a_new_count_is_none() {
 }
 
 #[test]
+fn the_event_of_a_failure_has_its_pool_its_evidence_and_its_fix() {
+    let failed = rolling_pool("a", "Failed", json!({"message": "rollout x has failed: why", "fix": "undo it"}));
+    let told = transitions::between(&StackStatus::default(), &status_with(&[failed])).remove(0);
+    assert_eq!(told.message, "In pool a, rollout x has failed: why. Fix: undo it.");
+    assert!(told.to.is_trouble());
+}
+
+#[test]
 fn a_stall_is_stored_with_its_parts_apart() {
     let problem = Problem::invalid("spec.a", "it says \"x. Fix: y\"", "change it");
     let stalls = shown(&[], vec![(Stage::NodePools, problem.clone())]).stalled_by;
