@@ -57,8 +57,8 @@ pub struct Ledger {
     pub approvals: Value,
     #[serde(skip_serializing_if = "Remembered::is_empty")]
     pub pins: Remembered,
-    /// Karpenter waits because of orphaned instances, a default is kept although AWS has changed, or the spec has a
-    /// strategy or a pin.
+    /// Karpenter waits because of orphaned instances, a default is kept although AWS has changed, a pool is paused,
+    /// or the spec has a strategy or a pin.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stops_first_release: bool,
     /// How CoreDNS was before a stack first moved it.

@@ -36,7 +36,7 @@ pub async fn run(context: Context<'_>) -> Result<Basis> {
     protector.rescue_and_guard(&mut fleet).await;
     // Without a goal nothing is written that could cost a node, and the holds' own loop keeps them.
     let (goal, found) = (goal?, fleet.clone());
-    books.remember(|ledger| goal.note_in(ledger)).await?;
+    books.remember(|ledger| goal.note_in(ledger, &found)).await?;
     let mut protected = Box::pin(protector.hold(stack, &goal, &mut fleet)).await?;
 
     let platform = Box::pin(context.platform().run(&goal, &fleet, &protected.gate)).await;

@@ -27,11 +27,6 @@ async fn alias_of(s: &Scenario, class: &str) -> Value {
     s.get("ec2nodeclass", class).await["spec"]["amiSelectorTerms"][0]["alias"].take()
 }
 
-/// The first release of kfs stops at a format above 1.
-async fn ledger_format(s: &Scenario) -> Value {
-    s.get("configmap", "kube-system/kfs-ledger").await["data"]["format"].take()
-}
-
 #[tokio::test]
 async fn turning_it_on_keeps_each_family_on_the_release_that_its_nodes_run() {
     let families = ["al2", "al2023", FAMILY];
@@ -47,7 +42,6 @@ async fn turning_it_on_keeps_each_family_on_the_release_that_its_nodes_run() {
     let (nodes, old) = (Nodes::now(&s).await, families.map(|family| s.latest_release(family)));
     let new = families.map(|family| s.publish_release(family, DAY));
     s.wait_drifted("AMIDrift", 3).await;
-    assert_eq!(ledger_format(&s).await, "1");
 
     let plan = s.kfs("plan -f -").stdin(s.stack().manifest(spec(true)).to_string()).await;
     assert!(plan.code == 2 && plan.stdout.contains("undoes the drift of 1 of 1 node"), "{plan:?}");
@@ -60,7 +54,6 @@ async fn turning_it_on_keeps_each_family_on_the_release_that_its_nodes_run() {
         assert_eq!(alias_of(&s, family).await, old[place]);
     }
     nodes.assert_same(&s, "turning the pin on").await;
-    assert_eq!(ledger_format(&s).await, "2");
 
     s.run_app_on(FAMILY, 2, in_pool(FAMILY)).await;
     s.wait_releases(FAMILY, &[(&old[2], 2)]).await;
@@ -132,7 +125,6 @@ async fn under_an_older_policy_only_a_stack_with_the_new_fields_stalls() {
         assert_eq!(alias_of(&s, "default").await, "bottlerocket@latest");
         s.stack().apply(json!({})).await.wait_ready().await;
     }
-    assert_eq!(ledger_format(&s).await, "1");
 
     s.stack().apply(pinned(json!({}))).await.wait_stalled("kfs bootstrap").await;
     s.aws.clear_denials();
@@ -140,4 +132,21 @@ async fn under_an_older_policy_only_a_stack_with_the_new_fields_stalls() {
     assert_eq!(status["nodeClasses"][0]["pin"], s.latest_release(FAMILY));
     assert_eq!(*rollout_in(&status, "default"), Value::Null);
     nodes.assert_same(&s, "a missing permission").await;
+}
+
+/// It knows neither, and stops at a format above 1.
+#[tokio::test]
+async fn the_first_release_is_stopped_only_while_there_is_a_pin_or_a_pause() {
+    let s = Scenario::start().await;
+    let wait_format = async |format: &str| {
+        s.wait_for("configmap", "kube-system/kfs-ledger", |ledger| ledger["data"]["format"] == format).await;
+    };
+    s.stack().apply(pinned(json!({}))).await.wait_ready().await;
+    wait_format("2").await;
+    s.stack().apply(json!({})).await;
+    wait_format("1").await;
+    for (command, format) in [("pause", "2"), ("resume", "1")] {
+        s.kfs(command).ok().await;
+        wait_format(format).await;
+    }
 }

@@ -6,6 +6,7 @@ use super::install::Install;
 use super::pins::Pins;
 use super::releases::Choice;
 use crate::api::{NodePool, Placement, StackSpec, StringMap};
+use crate::cluster::fleet::Fleet;
 use crate::cluster::ledger::Ledger;
 use crate::desired::defaults::Resolved;
 use crate::desired::facts::{Cluster, Network};
@@ -16,6 +17,7 @@ use crate::desired::tuning::Tuning;
 use crate::desired::versions::{Since, Version};
 use crate::desired::{Manifest, karpenter};
 use crate::model::Result;
+use crate::rollout::is_paused;
 
 #[derive(Debug)]
 pub struct Goal {
@@ -93,11 +95,12 @@ impl Goal {
     }
 
     /// Records what a later pass must find as this one did.
-    pub fn note_in(&self, ledger: &mut Ledger) {
+    pub fn note_in(&self, ledger: &mut Ledger, fleet: &Fleet) {
         let keeps_what_has_changed =
             !self.defaults.outdated(&self.spec.subnet_ids, &self.cluster, &self.network).is_empty();
         let has_orphans = self.orphans.as_ref().is_ok_and(|ids| !ids.is_empty());
-        ledger.stops_first_release = keeps_what_has_changed || has_orphans || self.spec.stages_rollouts();
+        let is_staged = self.spec.stages_rollouts() || fleet.pools.iter().any(is_paused);
+        ledger.stops_first_release = keeps_what_has_changed || has_orphans || is_staged;
         ledger.pins = self.pins.remembered.clone();
         ledger.defaults = Some(self.defaults.clone());
     }
