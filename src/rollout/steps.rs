@@ -216,7 +216,7 @@ impl Steps {
     pub fn broken(&self, nodes: &Nodes, seen: &Observed) -> Vec<String> {
         let freed = || nodes.old.iter().filter(|claim| self.is_freed(nodes, claim));
         let is_broken = |claim: &Claim| match claim.node.as_ref().and_then(|node| seen.nodes.get(node)) {
-            Some(node) => !node.is_kept && !(claim.initialized && node.is_ready),
+            Some(node) => !(node.is_kept || (claim.initialized && node.is_ready)),
             None => !claim.initialized,
         };
         let broken = freed().filter(|claim| claim.awaits_replacement() && is_broken(claim));
