@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use kfs_e2e::NodesWith;
-use kfs_e2e::harness::{Scenario, text};
+use kfs_e2e::harness::{Scenario, eventually, text};
 use serde_json::{Value, json};
 
 use super::setup::*;
@@ -18,7 +18,8 @@ async fn a_release_that_crashes_a_workload_costs_only_its_canary() {
     approve_pool(&s, "web").await;
     wait_rollout(&s, "web", "waiting for the pod", |it| text(&it["message"]).contains("CrashLoopBackOff")).await;
 
-    time_out_and_revert(&s, &old, &bad, 3).await;
+    time_out_and_revert(&s, &old, &bad).await;
+    s.wait_releases("web", &[(&old, 3)]).await;
     assert_gone(&s, 2).await;
     assert_eq!(s.claims("web").await.intersection(&web).count(), 2);
     assert_eq!(s.claims("later").await, later);
@@ -37,8 +38,9 @@ async fn a_canary_that_never_joins_is_removed() {
     approve_pool(&s, "web").await;
     s.wait_releases("web", &[(&old, 2), (&bad, 1)]).await;
 
-    time_out_and_revert(&s, &old, &bad, 2).await;
-    assert_eq!(s.claims("web").await, web);
+    time_out_and_revert(&s, &old, &bad).await;
+    // Karpenter may launch a spare for the pods of the node that it was replacing, before it calls that off.
+    assert!(s.claims("web").await.is_superset(&web));
 }
 
 /// Returns the release that the nodes run, and a newer one.
@@ -50,10 +52,10 @@ async fn start_pinned(pools: Value, sizes: &[(&str, u32)]) -> (Scenario, String,
     (s, old, new)
 }
 
-async fn time_out_and_revert(s: &Scenario, old: &str, bad: &str, nodes: usize) {
+async fn time_out_and_revert(s: &Scenario, old: &str, bad: &str) {
     set_strategy(s, json!({"timeout": "5s"})).await;
     s.stack().wait_condition("Stalled", "True", "RolloutFailed", &format!("Its nodes are back on {old}")).await;
-    s.wait_releases("web", &[(old, nodes)]).await;
+    eventually("every node runs the old release", async || s.releases("web").await.keys().eq([old])).await;
     s.wait_rolled_out("default/web").await;
     wait_no_fence(s).await;
     assert!(is_held(s, "web").await);
