@@ -37,8 +37,9 @@ pub enum Step {
 }
 
 /// What a short walk must not leave to the dice. It ends with something to approve in every pool.
-pub const OPENING: [Step; 14] = [
+pub const OPENING: [Step; 15] = [
     Step::Widen(0),
+    Step::Meddle(0, Meddling::StricterBudgets, Way::Patch),
     Step::Meddle(0, Meddling::LooserBudgets, Way::Apply),
     Step::Meddle(0, Meddling::RemoveRecord, Way::Patch),
     Step::FlipRoute,
