@@ -115,7 +115,7 @@ impl<'a> Rolling<'a> {
 
     /// The rollout as the status is to show it.
     pub fn judge(&self, signs: &Signs) -> RolloutStatus {
-        let named = self.named_cause(signs);
+        let named = self.named_cause(signs).or_else(|| self.retried_launch());
         // The time that it has stood for a known cause says nothing of Karpenter once that cause has gone.
         let blocked_before = self.before.and_then(|before| before.blocked_by);
         let is_freed = named.is_none() && blocked_before.is_some_and(|blocker| blocker != Blocker::NoProgress);
@@ -168,6 +168,16 @@ impl<'a> Rolling<'a> {
         let cause = format!("the replacement {}, made at {}, {what}", late.name, late.created);
         let fix = format!("see `kfs doctor` and `kubectl describe nodeclaim {}`, or undo the edit", late.name);
         Some(Standstill::new(Blocker::Replacement, cause, fix))
+    }
+
+    /// Karpenter gives a replacement up and launches the next, which is no progress until one initialises.
+    fn retried_launch(&self) -> Option<Standstill> {
+        let before = self.before.filter(|before| before.blocked_by == Some(Blocker::Replacement))?;
+        let since = before.progressed_at.as_ref().map(|at| at.0).filter(|at| *at == self.progressed_at())?;
+        let has_worked = |claim: &Claim| claim.initialized && claim.drift.is_none() && claim.created >= since;
+        self.due().next().filter(|_| !self.claims.iter().any(has_worked))?;
+        let cause = format!("no replacement has initialised since {since}, and Karpenter keeps trying");
+        Some(Standstill::new(Blocker::Replacement, cause, "see `kfs doctor`, or undo the edit"))
     }
 
     fn stuck_drain(&self) -> Option<Standstill> {

@@ -129,6 +129,18 @@ fn a_replacement_blocks_if_it_has_not_initialised_in_five_minutes() {
 }
 
 #[test]
+fn a_replacement_that_is_given_up_and_tried_again_keeps_blocking_until_one_initialises() {
+    let mut case = Case::still_for(11);
+    case.before.blocked_by = Some(Blocker::Replacement);
+    case.assert_blocked(Blocker::Replacement, "keeps trying");
+    case.claims.push(Claim { name: "next".into(), created: ago(0), ..Claim::default() });
+    case.before = case.judge();
+    case.assert_blocked(Blocker::Replacement, "since 2026-01-02T11:49:00Z");
+    case.claims[2].initialized = true;
+    case.assert_rolling();
+}
+
+#[test]
 fn karpenters_remark_blocks_only_while_a_freed_node_stays_and_none_is_leaving() {
     let mut case = Case::still_for(0);
     case.signs.obstacle = Some(("a".into(), "Pdb prevents pod evictions".into()));
