@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fields::{DNS_NAME, Quantity, is_default};
 
-const DURATION: &str = r"^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$";
+pub const DURATION: &str = r"^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,7}s)?$";
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 pub struct Rollouts {

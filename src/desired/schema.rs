@@ -6,6 +6,7 @@ use jsonschema::error::ValidationErrorKind as Broken;
 use kube::core::cel;
 use serde_json::{Map, Value};
 
+use crate::api;
 use crate::model::fields::{child, items, text};
 use crate::model::{Problem, Reason, Result, listing};
 
@@ -67,6 +68,10 @@ fn explain(path: &str, root: &Value, error: &jsonschema::ValidationError) -> Pro
             "write a value of that type, without quotes"
         }
         Broken::Type { .. } => "write a value of that type, and check the indentation",
+        Broken::Pattern { pattern } if pattern == api::DURATION => {
+            let fix = "write hours, minutes and seconds, such as 10m or 1h30m; a day is 24h";
+            return Problem::invalid(field, format!("{shown} is no time"), fix);
+        }
         Broken::Pattern { pattern } if pattern.starts_with("^[a-z0-9]([-a-z0-9") => {
             "use lower-case letters, digits and -, and begin and end with a letter or a digit"
         }

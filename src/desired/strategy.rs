@@ -56,7 +56,7 @@ impl Plan {
                 steps: sizes(&field("steps", own.steps.is_some()), all.steps.as_deref().unwrap_or_default())?,
                 windows: windows.map(|(n, it)| window(&format!("{path}[{n}]"), it, soak)).collect::<Result<_>>()?,
                 after: after(pool, own, general),
-                alarms: all.alarms.clone().unwrap_or_default(),
+                alarms: alarms(&field("alarms", own.alarms.is_some()), all.alarms.as_deref().unwrap_or_default())?,
                 on_failure: all.on_failure.unwrap_or_default(),
                 soak,
                 timeout,
@@ -149,6 +149,16 @@ fn duration(field: &str, text: Option<&str>) -> Result<Option<SignedDuration>> {
         text.parse().ok().filter(|time: &SignedDuration| !time.is_negative()).ok_or_else(unreadable)
     };
     text.map(read).transpose()
+}
+
+fn alarms(field: &str, names: &[String]) -> Result<Vec<String>> {
+    for (place, given) in names.iter().enumerate() {
+        if let Some((_, name)) = given.strip_prefix("arn:").and_then(|arn| arn.split_once(":alarm:")) {
+            let cause = "an alarm is looked up by its name, in the cluster's account and region, and this is an ARN";
+            return Err(Problem::invalid(format!("{field}[{place}]"), cause, format!("write {name:?}")));
+        }
+    }
+    Ok(names.into())
 }
 
 fn sizes(field: &str, steps: &[Quantity]) -> Result<Vec<Size>> {

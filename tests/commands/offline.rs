@@ -77,7 +77,8 @@ fn a_bad_strategy_or_pin_is_refused_with_its_field_and_its_fix() {
         (strategy("{steps: [50%, 25%]}"), "[a].strategy.steps[1]", "let the steps rise"),
         (strategy("{after: [b]}"), "[a].strategy.after", "circle"),
         (strategy("{after: [c]}"), "[a].strategy.after", "no pool \"c\""),
-        (strategy("{soak: 1d}"), "strategy.soak", "1d"),
+        (strategy("{soak: 1d}"), "strategy.soak", "a day is 24h"),
+        (strategy("{alarms: ['arn:aws:cloudwatch:us-east-1:123456789012:alarm:api']}"), "alarms[0]", "write \"api\""),
         (window("schedule: '0 25 * * *', duration: 4h"), "windows[0].schedule", "cron line"),
         (window("schedule: '0 2 * * *', duration: 4h, timeZone: CEST"), "windows[0].timeZone", "Europe/Berlin"),
         (window("schedule: '0 2 * * *', duration: 5m"), "windows[0].duration", "at least 11m"),
@@ -87,7 +88,7 @@ fn a_bad_strategy_or_pin_is_refused_with_its_field_and_its_fix() {
         (pinned_by("name: golden"), "[default].amiPolicy.pin", "only an alias"),
         (pinned_by("tags: {os: golden}"), "[default].amiPolicy.pin", "only an alias"),
         (class("amiPolicy: {minimumAge: 72h}"), "amiPolicy.minimumAge", "set pin to true"),
-        (class("amiPolicy: {pin: true, minimumAge: 3d}"), "amiPolicy.minimumAge", "3d"),
+        (class("amiPolicy: {pin: true, minimumAge: 3d}"), "amiPolicy.minimumAge", "a day is 24h"),
     ] {
         let output = kfs(PLAN, &stack(&spec));
         let parts = ["standard input:6:", field, cause, "Fix: "];
