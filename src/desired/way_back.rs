@@ -3,8 +3,8 @@
 //! Across the known minors those CRDs lose no field and default no new one, so an older controller can run under them.
 
 use super::versions::{NEWEST, OLDEST, Since, Version};
-use super::{classes, karpenter, node_fields, pools};
-use crate::api::StackSpec;
+use super::{classes, image, karpenter, node_fields, pools};
+use crate::api::{Karpenter, StackSpec};
 use crate::model::kinds::{NODE_CLASS, NODE_POOL};
 use crate::model::{Problem, Reason, Result};
 
@@ -28,6 +28,15 @@ pub fn warning(from: Version, to: Version) -> Option<String> {
         format!(
             "Taking the upgrade from {from} to {to} back may drift every node, as the two hash classes differently. \
              A Manual pool then waits for an approval, and an Automatic one rolls."
+        )
+    })
+}
+
+/// For the upgrade of a stack that has named no version, which taking the field out again would not undo.
+pub fn hint(before: &Karpenter, from: Version, to: Version) -> Option<String> {
+    (image::named(before).is_none() && from != to && barrier(from, to).is_none()).then(|| {
+        format!(
+            "To take this change back, set spec.karpenter.version to {from}. With no version, the stack stays on {to}."
         )
     })
 }

@@ -106,7 +106,8 @@ impl Pools<'_> {
         let is_offered = decision.is_some_and(is_offered) && drift.caused() + may_consolidate == 0;
         let has_stake = drift.at_most() + may_consolidate > 0 || !is_listed || is_offered;
         let rollouts = self.rollouts(name, decision, has_stake);
-        let starts = rollouts.iter().any(|rollout| rollout.approved && !rollout.running);
+        let starts = rollouts.iter().any(|rollout| rollout.approved && !rollout.running)
+            || decision.is_some_and(|decision| is_offered && self.begins_to_approve_itself(decision));
         let is_news = starts || rollouts.iter().any(|rollout| !rollout.running && !self.waits_already(&rollout.id));
         let class = after.class().unwrap_or_default();
         if is_offered && starts {
@@ -193,6 +194,16 @@ impl Pools<'_> {
             network: &goal.network,
         };
         drift::predict(edit, self.nodes.of(live.name()))
+    }
+
+    /// Whether it is this apply that has kfs give the yes for what waits.
+    fn begins_to_approve_itself(&self, decision: &Decision) -> bool {
+        let is_new = |live: &Object| {
+            let mut shown = items(&live["status"]["nodePools"]).iter().map(|pool| &pool["rollout"]);
+            let is_queued = shown.any(|it| it["id"].as_str() == decision.pending.as_deref() && it["state"] == "Queued");
+            !is_queued && (Intent::of(live).edit != self.intent.edit || live.spec()["suspend"] == true)
+        };
+        decision.approves_itself && self.live.is_none_or(is_new)
     }
 
     fn was_automatic(&self, pool: &str) -> bool {

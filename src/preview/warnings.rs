@@ -1,5 +1,8 @@
 //! What a plan must say beside its counts: what no hold stops, and approvals that do nothing.
 
+use serde::Deserialize;
+
+use crate::api::Karpenter;
 use crate::desired::{Manifest, way_back};
 use crate::model::fields::items;
 use crate::model::forecast::{Forecast, PoolMode};
@@ -16,6 +19,9 @@ pub fn of(basis: &Basis, forecast: &Forecast, live: Option<&Object>) -> Vec<Stri
     warnings.extend(overridden_budgets(basis, forecast));
     let Basis { goal, .. } = basis;
     warnings.extend(goal.install.version.and_then(|from| way_back::warning(from, goal.karpenter.version)));
+    let before = live.map(|live| Karpenter::deserialize(&live.spec()["karpenter"]).unwrap_or_default());
+    let upgrade = before.zip(goal.install.version);
+    warnings.extend(upgrade.and_then(|(before, from)| way_back::hint(&before, from, goal.karpenter.version)));
     if goal.tuning.repairs_nodes()
         && (goal.changes_settings() || !forecast.pools.iter().all(|pool| pool.rollouts.is_empty()))
     {

@@ -32,6 +32,13 @@ fn a_plan_warns_where_the_way_back_is_closed_or_may_cost_nodes() {
 }
 
 #[test]
+fn the_first_version_that_a_stack_names_comes_with_the_one_to_go_back_to() {
+    let hint = |before, to| way_back::hint(&spec(json!({"karpenter": before})).karpenter, v(13), v(to));
+    assert!(hint(json!({}), 14).unwrap().contains("set spec.karpenter.version to 1.13.1"));
+    assert_eq!([hint(json!({"version": "1.13.1"}), 14), hint(json!({}), 13), hint(json!({}), 15)], [None, None, None]);
+}
+
+#[test]
 fn a_stack_returns_only_without_what_the_older_minor_lacks() {
     assert_eq!(way_back::check(&spec(json!({})), v(14), v(9)), Ok(()));
     let balanced = json!([{"name": "a", "spec": {"disruption": {"consolidationPolicy": "Balanced"}}}]);

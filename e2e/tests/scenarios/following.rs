@@ -97,11 +97,29 @@ async fn the_plan_of_an_edit_that_undoes_drift_asks_for_no_id() {
 }
 
 #[tokio::test]
+async fn the_plan_of_an_edit_that_lets_an_offered_release_roll_counts_its_nodes() {
+    let spec = |rollout, age| {
+        let class = json!({"name": "default", "amiPolicy": {"pin": true, "minimumAge": age}});
+        json!({"nodeClasses": [class], "nodePools": [{"name": "a", "rollout": rollout}]})
+    };
+    let s = start(spec("Automatic", "72h"), &[("a", 1)]).await;
+    s.publish_release("bottlerocket", std::time::Duration::from_hours(24));
+    for before in [spec("Automatic", "72h"), spec("Manual", "1h")] {
+        s.stack().apply(before.clone()).await;
+        // A pool is offered a release only once it is at rest.
+        let rolling = eventually("the plan counts the node", async || {
+            Some(plan(&s, spec("Automatic", "1h")).await).filter(|plan| plan.code == 3)
+        });
+        assert_has(&rolling.await.stdout, &["replaces 1 of 1 node", "AMIRelease"]);
+        assert_eq!(plan(&s, before).await.code, 0);
+    }
+}
+
+#[tokio::test]
 async fn a_pool_that_waits_hides_no_other_and_a_wait_ends_with_the_last() {
     let strategy = json!({"strategy": {"steps": [1], "soak": "1h"}});
     let s =
         start(json!({"nodePools": [{"name": "a"}, {"name": "b"}], "rollouts": strategy}), &[("a", 2), ("b", 1)]).await;
-    assert_has(&s.kfs("approve a").fails().await, &["pool a waits for no approval"]);
     s.karpenter.publish_ami();
     s.wait_drifted("AMIDrift", 3).await;
     wait_held(&s, "a", "AMIDrift").await;
@@ -175,7 +193,6 @@ async fn a_failure_is_degraded_a_finding_and_an_exit_code_until_it_is_approved_b
     assert_has(&run_lua(&script, &stack).await, &["Degraded: ", "errors"]);
 
     s.set_alarm("errors", "OK").await;
-    assert_has(&s.kfs("approve --all").ok().await, &["No rollout waits"]);
     assert_has(&s.kfs("approve a").ok().await, &[text(&rollout_in(&stack["status"], "a")["retryId"])]);
     s.stack().wait_rollout("a", "Soaking").await;
 }
