@@ -1143,6 +1143,28 @@ spec:
                 description: The stack's state in one line.
                 nullable: true
                 type: string
+              waitingFor:
+                description: While the stack is Stalled, the first thing that it waits for besides.
+                nullable: true
+                properties:
+                  cause:
+                    description: What is wrong.
+                    type: string
+                  field:
+                    description: The field of the stack that is at fault, if one is.
+                    nullable: true
+                    type: string
+                  fix:
+                    description: What to do about it.
+                    nullable: true
+                    type: string
+                  reason:
+                    description: As in the conditions.
+                    type: string
+                required:
+                - cause
+                - reason
+                type: object
             type: object
         required:
         - spec

@@ -21,6 +21,9 @@ pub struct StackStatus {
     /// While the stack is Stalled, the first five of its problems.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stalled_by: Vec<Stall>,
+    /// While the stack is Stalled, the first thing that it waits for besides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<Stall>,
     /// The last value of the annotation reconcile.fluxcd.io/requestedAt that was acted on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_reconcile_at: Option<String>,

@@ -12,11 +12,12 @@ use crate::cluster::ledger::Ledger;
 use crate::cluster::{Kube, approvals, stacks};
 use crate::model::fields::{items, text};
 use crate::model::{Object, Problem, Reason, Result, listing};
+use crate::overview::course::{self, Standing};
 use crate::overview::waiting;
 use crate::rollout::{Book, Record};
 use crate::write_deadline::WriteDeadline;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Let a rollout replace its nodes, by adding its id to spec.approvals
 ///
@@ -101,24 +102,33 @@ fn gitops_tool(stack: &Object) -> Option<&'static str> {
     })
 }
 
-/// A name stands for what the status shows, so that must be of the latest edit.
+/// A name stands for what the status shows, so that must be of the latest edit, and at rest.
 async fn ids(kube: &Kube, args: &Args) -> Result<Vec<String>> {
     let began = Instant::now();
+    let (mut last, mut since) = (None, began);
     loop {
         let all = stacks::all(kube).await?;
         let stack = stacks::require_in_charge(&all)?;
         let status = StackStatus::deserialize(&stack["status"]).unwrap_or_default();
-        let is_id = |name: &String| waiting::is_id(name, &status);
-        if status.observed_generation == stack.generation() || (!args.all && args.names.iter().all(is_id)) {
-            let id = |name: &String| if is_id(name) { Ok(name.clone()) } else { waiting::of_pool(name, &status) };
-            let mut ids = args.names.iter().map(id).collect::<Result<Vec<_>>>()?;
-            let others = Vec::from_iter(waiting::all(&status).into_iter().filter(|id| args.all && !ids.contains(id)));
-            ids.extend(others);
-            return Ok(ids);
+        if !args.all && args.names.iter().all(|name| waiting::is_id(name, &status)) {
+            return Ok(args.names.clone());
+        }
+        let unsettled = match status.observed_generation == stack.generation() {
+            true => course::convergence(stack).filter(|it| it.0 == Standing::UnderWay).map(|(_, words)| words),
+            false => Some("the operator has not seen the latest edit".into()),
+        };
+        let answer = unsettled.is_none().then(|| waiting::ids(&args.names, args.all, &status));
+        if answer != last {
+            (last, since) = (answer.clone(), Instant::now());
+        }
+        if let Some(answer) = answer.filter(|answer| since.elapsed() >= waiting::must_stand(answer, args.all)) {
+            return answer;
         }
         if began.elapsed() > PATIENCE {
-            let cause = "the operator has not seen the latest edit, so it is not known which rollouts wait";
-            let fix = "check that it runs, or give an id from `kfs status`: a pool's name and 8 hex digits";
+            let why = unsettled.unwrap_or("they keep changing".into());
+            let cause = format!("it is not known yet which rollouts wait: {why}");
+            let fix =
+                "try again once the stack has settled, or give an id from `kfs status`: a pool's name and 8 hex digits";
             return Err(Problem::stalled(Reason::StackNotObserved, cause, fix));
         }
         tokio::time::sleep(Duration::from_millis(500)).await;

@@ -62,6 +62,7 @@ pub fn of(stack: &Object, before: &StackStatus, report: &Report, now: Timestamp)
     let mut stalled_by = Vec::from_iter(problems.iter().copied().filter(|problem| problem.is_stalled()).map(stall));
     stalled_by.dedup();
     stalled_by.truncate(SHOWN);
+    let waiting_for = problems.iter().copied().find(|it| !it.is_stalled() && !stalled_by.is_empty()).map(stall);
 
     let managed = || node_pools.iter().filter(|pool| !pool.unmanaged);
     let now = Timestamp::from_second(now.as_second()).unwrap_or(now);
@@ -74,6 +75,7 @@ pub fn of(stack: &Object, before: &StackStatus, report: &Report, now: Timestamp)
             .or(before.last_handled_reconcile_at.clone()),
         summary: Some(shorten(&summary, LONGEST_SUMMARY)),
         stalled_by,
+        waiting_for,
         karpenter_version: report.karpenter_version.map(|version| version.to_string()),
         pools: managed().count().try_into().ok(),
         nodes: Some(managed().map(|pool| pool.nodes).sum()),

@@ -1,5 +1,7 @@
 //! How the rollouts that `kfs wait` follows stand, by the stack's status. No I/O.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 
 use crate::api::{PastRollout, PoolStatus, RolloutOutcome, RolloutState, RolloutStatus, StackStatus};
@@ -10,7 +12,7 @@ use crate::rollout::{AMI_RELEASE, Intent};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
     Done,
-    /// The stack needs a person for another reason.
+    /// The stack needs a person for another reason, or is suspended short of its spec.
     Stalled,
     AwaitsApproval,
     Failed,
@@ -58,19 +60,14 @@ impl Follower {
 
         let followed = status.node_pools.iter().filter(|pool| self.pools.is_empty() || self.pools.contains(&pool.name));
         let mut lines = Vec::from_iter(followed.filter_map(|pool| self.line(pool, &status, &intent)));
-        let (stalled, reconciling) = (stack.condition("Stalled"), stack.condition("Reconciling"));
+        let (stalled, ready) = (stack.condition("Stalled"), stack.condition("Ready"));
         // The failure of a pool that is not followed is none of its business.
-        let is_only_by_rollouts = !status.stalled_by.is_empty()
-            && status.stalled_by.iter().all(|stall| stall.reason == Reason::RolloutFailed.as_str());
-        if stalled.is_true() && !is_only_by_rollouts {
+        if stalled.is_true() && (status.stalled_by.is_empty() || has_other_trouble(&status)) {
             lines.push(of_stack(Standing::Stalled, &format!("the stack is stalled: {}", stalled.message)));
-        } else if reconciling.is_true() {
-            let needs_a_yes = [Reason::AwaitingApproval, Reason::OrphanedInstances].map(Reason::as_str);
-            let awaits = needs_a_yes.contains(&reconciling.reason.as_str());
-            lines.push(of_stack(
-                if awaits { Standing::AwaitsApproval } else { Standing::UnderWay },
-                &reconciling.message,
-            ));
+        } else if ready.is_false() && ready.reason == "Suspended" {
+            lines.push(of_stack(Standing::Stalled, &ready.message));
+        } else {
+            lines.extend(convergence(stack).map(|(standing, words)| of_stack(standing, &words)));
         }
         Ok(lines)
     }
@@ -104,6 +101,34 @@ impl Follower {
     }
 }
 
+impl Standing {
+    /// How long it must have stood to be the answer. The status may be five seconds old, and the operator gives
+    /// Karpenter fifteen to mark the drift of an edit.
+    pub fn must_stand(self) -> Duration {
+        match self {
+            Self::UnderWay => Duration::MAX,
+            Self::Done => Duration::from_secs(20),
+            Self::Stalled | Self::AwaitsApproval | Self::Failed => Duration::from_secs(8),
+        }
+    }
+}
+
+/// What the stack itself still waits for, also while it is stalled.
+pub fn convergence(stack: &Object) -> Option<(Standing, String)> {
+    let reconciling = stack.condition("Reconciling");
+    let (reason, words) = match reconciling.is_true() {
+        true => (reconciling.reason, reconciling.message),
+        false => status_of(stack).waiting_for.map(|wait| (wait.reason, wait.cause))?,
+    };
+    let needs_a_yes = [Reason::AwaitingApproval, Reason::OrphanedInstances].map(Reason::as_str);
+    Some((if needs_a_yes.contains(&reason.as_str()) { Standing::AwaitsApproval } else { Standing::UnderWay }, words))
+}
+
+/// Whether more than failed rollouts stall the stack.
+fn has_other_trouble(status: &StackStatus) -> bool {
+    status.stalled_by.iter().any(|stall| stall.reason != Reason::RolloutFailed.as_str())
+}
+
 fn status_of(stack: &Object) -> StackStatus {
     StackStatus::deserialize(&stack["status"]).unwrap_or_default()
 }
@@ -127,8 +152,9 @@ fn standing(pool: &str, rollout: &RolloutStatus, status: &StackStatus, intent: &
         _ if has_failed(rollout) => Standing::Failed,
         RolloutState::Queued if before.iter().copied().any(has_failed) => Standing::Failed,
         RolloutState::Queued if before.iter().any(holds_it_up) => Standing::AwaitsApproval,
-        // What stalls the stack may be what keeps it from starting.
-        _ if rollout.started_at.is_none() && !status.stalled_by.is_empty() => Standing::Stalled,
+        // What stalls the stack may be what keeps it from starting, or blocks it where Karpenter does not.
+        _ if rollout.started_at.is_none() && has_other_trouble(status) => Standing::Stalled,
+        RolloutState::Blocked if rollout.blocked_by.is_none() && has_other_trouble(status) => Standing::Stalled,
         _ => Standing::UnderWay,
     }
 }

@@ -1,8 +1,29 @@
 //! The ids that `kfs approve` takes a pool's name, or `--all`, to stand for. No I/O.
 
+use std::time::Duration;
+
 use crate::api::{RolloutState, RolloutStatus, StackStatus};
 use crate::model::{Problem, Reason, Result, listing, progress};
 use crate::rollout::id;
+
+/// The ids that these words and `--all` stand for now.
+pub fn ids(words: &[String], takes_all: bool, status: &StackStatus) -> Result<Vec<String>> {
+    let id = |word: &String| if is_id(word, status) { Ok(word.clone()) } else { of_pool(word, status) };
+    let mut ids = words.iter().map(id).collect::<Result<Vec<_>>>()?;
+    let others = Vec::from_iter(all(status).into_iter().filter(|id| takes_all && !ids.contains(id)));
+    ids.extend(others);
+    Ok(ids)
+}
+
+/// How long such an answer must have stood. After an edit Karpenter marks drift pool by pool, and takes a while to begin.
+pub fn must_stand(answer: &Result<Vec<String>>, takes_all: bool) -> Duration {
+    Duration::from_secs(match answer {
+        Ok(ids) if ids.is_empty() => 15,
+        Err(problem) if problem.reason == Reason::NothingToApprove => 15,
+        Ok(_) if takes_all => 5,
+        _ => 0,
+    })
+}
 
 /// Every rollout that waits for a yes. A failure is gone on from only by name.
 pub fn all(status: &StackStatus) -> Vec<String> {

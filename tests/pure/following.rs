@@ -1,8 +1,11 @@
 //! What `kfs wait` and `kfs approve` make of a stack's status.
 
-use kfs::model::Object;
+use jiff::Timestamp;
+use kfs::controller::status;
+use kfs::model::{Object, Problem, Reason};
 use kfs::overview::course::{Follower, Standing};
 use kfs::overview::waiting;
+use kfs::reconcile::{Report, Stage};
 use serde_json::{Value, json};
 
 use crate::fixtures::{rested_pool, rolling_pool, status_with};
@@ -83,4 +86,50 @@ fn a_name_stands_for_what_waits_there_and_all_never_goes_on_after_a_failure() {
         assert!(waiting::of_pool(name, &status).unwrap_err().cause.contains(part));
     }
     assert!(waiting::is_id("a-0123abcd", &status) && !waiting::is_id("d-20260101", &status));
+}
+
+/// As the operator writes it, given these problems.
+fn stack_with(pools: &[Value], problems: &[&Problem]) -> Object {
+    let problems = problems.iter().map(|problem| (Stage::NodePools, (*problem).clone())).collect();
+    let report = Report { pools: Some(status_with(pools).node_pools), problems, ..Report::default() };
+    let mut stack = stack(&[]);
+    stack.0["status"] = json!(status::of(&stack, &Default::default(), &report, Timestamp::UNIX_EPOCH));
+    stack
+}
+
+#[test]
+fn another_pools_failure_hides_no_convergence_and_keeps_no_rollout_from_starting() {
+    let failure = Problem::stalled(Reason::RolloutFailed, "b has failed", "undo it");
+    let converging = Problem::waiting(Reason::WaitingForKarpenter, "it has yet to check the class");
+    let (rested, approved) = (rested_pool("a", "Succeeded"), rolling_pool("a", "Pending", json!({"approved": true})));
+    assert_eq!(standing(&["a"], &stack_with(&[rested.clone(), failed("b")], &[&failure])), Standing::Done);
+    assert_eq!(standing(&["a"], &stack_with(&[rested, failed("b")], &[&failure, &converging])), Standing::UnderWay);
+    assert_eq!(standing(&["a"], &stack_with(&[approved, failed("b")], &[&failure])), Standing::UnderWay);
+}
+
+#[test]
+fn a_wait_ends_where_a_stall_blocks_the_rollout_or_a_suspension_keeps_the_edit_out() {
+    let denied = Problem::stalled(Reason::AccessDenied, "no alarm can be read", "run bootstrap");
+    assert_eq!(standing(&[], &stack_with(&[pool("a", "Blocked")], &[&denied])), Standing::Stalled);
+    let by_budget = rolling_pool("a", "Blocked", json!({"blockedBy": "Budget"}));
+    assert_eq!(standing(&[], &stack_with(&[by_budget], &[&denied])), Standing::UnderWay);
+
+    let mut suspended = stack_with(&[], &[]);
+    for (ready, expected) in [("True", Standing::Done), ("False", Standing::Stalled)] {
+        let condition = &mut suspended.0["status"]["conditions"][0];
+        (condition["status"], condition["reason"]) = (ready.into(), "Suspended".into());
+        assert_eq!(standing(&[], &suspended), expected);
+    }
+}
+
+#[test]
+fn that_nothing_waits_is_believed_only_once_karpenter_has_had_time_to_mark_drift() {
+    let status = status_with(&[rested_pool("a", "Succeeded"), pool("b", "Pending")]);
+    let seconds = |words: &[&str], takes_all, status| {
+        let words = Vec::from_iter(words.iter().map(ToString::to_string));
+        waiting::must_stand(&waiting::ids(&words, takes_all, status), takes_all).as_secs()
+    };
+    assert_eq!([["a"], ["b"], ["unknown"]].map(|words| seconds(&words, false, &status)), [15, 0, 0]);
+    let at_rest = status_with(&[]);
+    assert_eq!([&status, &at_rest].map(|status| seconds(&[], true, status)), [5, 15]);
 }

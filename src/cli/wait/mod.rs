@@ -13,15 +13,13 @@ use crate::overview::course::{Follower, Line, Standing};
 use crate::write_deadline::WriteDeadline;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
-/// The status may be five seconds old, and Karpenter marks drift a moment after the stack has turned Ready.
-const STEADY_FOR: Duration = Duration::from_secs(8);
 
 /// Follow rollouts to their end
 ///
 /// It reads only the stack, and may be run straight after `kubectl apply` or `kfs approve`.
 ///
 /// Exit code 0: no rollout is left. 2: one has failed, was reverted or was withdrawn. 3: one waits
-/// for an approval. 4: the time is up. 1: the stack is stalled for another reason, or an error.
+/// for an approval. 4: the time is up. 1: the stack is otherwise stalled or suspended, or an error.
 #[derive(clap::Args)]
 pub struct Args {
     /// Follow only these. Default: all
@@ -42,7 +40,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     screen.close();
     let (code, words) = match ended.transpose()? {
         Some(Standing::Done) => return super::print("No rollout is left.\n").map(|()| ExitCode::SUCCESS),
-        Some(Standing::Stalled) => (1, "the stack is stalled; see `kfs status`"),
+        Some(Standing::Stalled) => (1, "the stack is stalled or suspended; see `kfs status`"),
         Some(Standing::Failed) => (2, "a rollout has not succeeded; see `kfs status`"),
         Some(Standing::AwaitsApproval) => (3, "a rollout waits for an approval"),
         Some(Standing::UnderWay) | None => (4, "the time is up; the rollouts go on"),
@@ -70,7 +68,7 @@ async fn follow(pools: Vec<String>, screen: &mut Screen) -> Result<Standing> {
         let standing = lines.iter().map(|line| line.standing).max().unwrap_or(Standing::Done);
         if standing != last {
             (last, since) = (standing, Instant::now());
-        } else if standing != Standing::UnderWay && since.elapsed() >= STEADY_FOR {
+        } else if since.elapsed() >= standing.must_stand() {
             return Ok(standing);
         }
         tokio::time::sleep(LOOK_EVERY).await;
