@@ -105,7 +105,7 @@ async fn the_plan_of_an_edit_that_lets_an_offered_release_roll_counts_its_nodes(
     let s = start(spec("Automatic", "72h"), &[("a", 1)]).await;
     s.publish_release("bottlerocket", std::time::Duration::from_hours(24));
     for before in [spec("Automatic", "72h"), spec("Manual", "1h")] {
-        s.stack().apply(before.clone()).await;
+        s.stack().apply(before.clone()).await.wait_ready().await;
         // A pool is offered a release only once it is at rest.
         let rolling = eventually("the plan counts the node", async || {
             Some(plan(&s, spec("Automatic", "1h")).await).filter(|plan| plan.code == 3)
