@@ -12,7 +12,7 @@ use super::decision::{Decision, counts};
 use super::draft::Draft;
 use super::holds::Holds;
 use super::intent::{Intent, is_paused};
-use super::steps::Way;
+use super::nodes::Way;
 use super::{id, timer, turns};
 use crate::api::{PoolStatus, RolloutState};
 use crate::desired::Manifest;

@@ -20,6 +20,7 @@ mod holds;
 pub mod id;
 mod intent;
 mod moves;
+mod nodes;
 mod obstacle;
 mod offer;
 mod patch;

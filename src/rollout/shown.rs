@@ -7,8 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::decision::count;
 use super::draft::{Draft, Wait};
 use super::intent::is_paused;
+use super::nodes::Way;
 use super::running::Running;
-use super::steps::{Steps, Way};
+use super::steps::Steps;
 use crate::api::{RolloutState, RolloutStatus};
 use crate::model::Claim;
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::clock::Clock;
 use super::health::{self, Alarming, Baseline};
+use super::nodes::{Nodes, Way};
 use crate::desired::strategy::Plan;
 use crate::model::Claim;
 use crate::model::observed::Observed;
@@ -57,31 +58,6 @@ pub(super) struct Steps {
     pub is_stuck: bool,
 }
 
-/// How the old nodes leave.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Way {
-    /// Those that have drifted are replaced.
-    Drift,
-    /// Any of them may be consolidated as well.
-    DriftOrConsolidation,
-    /// All are drained into other pools.
-    Retirement,
-    /// A static pool is scaled down. Karpenter picks the nodes, and no fence would stop it.
-    Shrinking,
-}
-
-/// A pool's nodes as its rollout divides them.
-pub(super) struct Nodes<'a> {
-    pub pool: &'a str,
-    pub way: Way,
-    pub old: Vec<&'a Claim>,
-    pub new: Vec<&'a Claim>,
-    pub replaced: usize,
-    pub is_static: bool,
-    /// Whether an old node that has not drifted may still do so, or be consolidated.
-    pub is_early: bool,
-}
-
 pub(super) struct Scene<'a> {
     pub nodes: &'a Nodes<'a>,
     pub plan: &'a Plan,
@@ -101,16 +77,6 @@ pub(super) enum Verdict {
     Fail(String),
     /// It has timed out with nothing to say against the new nodes.
     GiveUp(String),
-}
-
-impl Nodes<'_> {
-    fn key<'c>(&self, claim: &'c Claim) -> &'c str {
-        claim.name.strip_prefix(self.pool).unwrap_or(&claim.name)
-    }
-
-    fn is_due(&self, claim: &Claim) -> bool {
-        self.way != Way::Drift || claim.drift.is_some()
-    }
 }
 
 fn after(moment: Timestamp, time: SignedDuration) -> Timestamp {
