@@ -17,7 +17,9 @@ async fn the_older_controller_takes_over_again_under_the_newer_crds_and_drifts_n
     if real_karpenter::binary().and_then(|binary| real_karpenter::beside(&binary, OLDER)).is_none() {
         return eprintln!("skipped: there is no karpenter-{OLDER} beside KFS_KARPENTER_BIN");
     }
-    let spec = merged(on(OLDER), &json!({"karpenter": {"env": {"LOG_LEVEL": "debug"}}}));
+    // Consolidation would wait for a yes after each change of version, and show as a rollout.
+    let pool = json!({"name": "default", "spec": {"disruption": {"consolidateAfter": "Never"}}});
+    let spec = merged(on(OLDER), &json!({"karpenter": {"env": {"LOG_LEVEL": "debug"}}, "nodePools": [pool]}));
     let Some(s) = start_with(spec).await else { return };
     wait_running(&s, OLDER).await;
     pending_pods_get_nodes(&s).await;
