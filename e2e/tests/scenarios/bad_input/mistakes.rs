@@ -101,8 +101,10 @@ async fn mistakes_in_a_running_stack_lose_nothing_and_leave_other_pools_convergi
 #[tokio::test]
 async fn a_missing_oidc_provider_names_the_command_that_makes_it() {
     let s = Scenario::start().await;
+    // The operator needs the provider for its own credentials, and has them by then.
+    s.stack().apply(json!({})).await.wait_ready().await;
     let delete = s.iam().delete_open_id_connect_provider();
     delete.open_id_connect_provider_arn(s.aws.oidc_provider_arn()).send().await.unwrap();
-    s.stack().apply(json!({})).await;
+    s.stack().reconcile().await;
     s.stack().wait_condition("ClusterReady", "False", "OidcProviderMissing", "kfs bootstrap --cluster demo").await;
 }
