@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 use super::rollout_summary::Rollouts;
-use super::transitions;
-use crate::api::{AwsStatus, StackStatus, Stall, marks};
+use super::transitions::{self, Phase};
+use crate::api::{AwsStatus, RolloutState, StackStatus, Stall, marks};
 use crate::model::{Object, Problem, Reason, listing};
 use crate::reconcile::{Report, Stage};
 
@@ -99,7 +99,9 @@ pub fn is_news(before: &StackStatus, after: &StackStatus) -> bool {
         let conditions: Vec<_> = conditions.map(|c| (c.type_.clone(), c.status.clone(), c.reason.clone())).collect();
         (status.observed_generation, status.last_handled_reconcile_at.clone(), status.aws.clone(), conditions)
     };
-    essence(before) != essence(after) || !transitions::between(before, after).is_empty()
+    // Which pools wait follows from their counts, and may change with every node.
+    let is_by_count = |to: Phase| matches!(to, Phase::In(RolloutState::Pending) | Phase::Lapsed);
+    essence(before) != essence(after) || !transitions::between(before, after).iter().all(|it| is_by_count(it.to))
 }
 
 fn stage_verdict(report: &Report, stage: Stage) -> Verdict {
