@@ -151,6 +151,9 @@ impl Metrics {
         for family in of_pools.into_iter().chain([&self.conditions, &self.ami_age, &self.ami_offered]) {
             family.clear();
         }
+        if stack.is_empty() {
+            self.transitions.clear();
+        }
         for condition in &status.conditions {
             self.conditions.get_or_create(&labels("type", &condition.type_)).set((condition.status == "True").into());
         }

@@ -144,7 +144,8 @@ impl Draft<'_> {
             (None, _) if was_lifted && !is_new && self.wait.is_none() => Verdict::Lift,
             (None, _) => Verdict::Hold,
             (Some(seen), None) => {
-                let timeout = plan.map_or(DEFAULT_TIMEOUT, |plan| plan.timeout);
+                // A timeout that is tight for a canary is no reason to leave a bad release running.
+                let timeout = plan.map_or(DEFAULT_TIMEOUT, |plan| plan.timeout.max(DEFAULT_TIMEOUT));
                 steps.revert(&nodes, seen, Some(timeout).filter(|_| !self.is_out_of_budget()), now)
             }
             (Some(seen), Some(plan)) => {

@@ -184,6 +184,11 @@ fn a_revert_that_cannot_drain_a_node_stops_and_names_it() {
     let canary = fleet.nodes.get_mut("a-003").unwrap();
     (canary.is_kept, canary.is_kept_by_user) = (true, true);
     fleet.run_for(100);
+    assert_eq!(fleet.rollout("a").unwrap().retry_id, None);
+    for _ in 0..6 {
+        fleet.wait(300);
+        fleet.tick();
+    }
     let shown = fleet.rollout("a").unwrap();
     assert!(shown.message.unwrap().contains("the revert has stopped: a-003 has not gone"));
     assert_eq!((shown.state, shown.retry_id.is_some(), fleet.fences()), (Failed, true, 0));

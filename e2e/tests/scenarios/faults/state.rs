@@ -30,11 +30,12 @@ const MARKED_KINDS: [&str; 15] = [
 ];
 
 /// Each follows from values that differ between sandboxes, or from the moment of a write.
-const INCIDENTAL: [&str; 14] = [
+const INCIDENTAL: [&str; 16] = [
     "binaryData",
     "clusterIP",
     "clusterIPs",
     "creationTimestamp",
+    "endedAt",
     "karpenter.k8s.aws/ec2nodeclass-hash",
     "karpenterfargate.dev/applied",
     "karpenterfargate.dev/role-id",
@@ -44,6 +45,7 @@ const INCIDENTAL: [&str; 14] = [
     "resourceVersion",
     "settledAt",
     "since",
+    "startedAt",
     "uid",
 ];
 
@@ -139,7 +141,8 @@ async fn status(s: &Scenario) -> Value {
         return Value::Null;
     };
     let mut status = stack["status"].to_string();
-    let ids = items(&stack["status"]["nodePools"]).iter().map(|pool| &pool["rollout"]["id"]);
+    let pools = items(&stack["status"]["nodePools"]).iter();
+    let ids = pools.flat_map(|pool| items(&pool["history"]).iter().chain([&pool["rollout"]])).map(|it| &it["id"]);
     for id in ids.chain([&stack["status"]["approveAll"]]).filter_map(Value::as_str) {
         status = status.replace(id, "ID");
     }
