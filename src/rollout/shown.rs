@@ -11,7 +11,8 @@ use super::nodes::Way;
 use super::running::Running;
 use super::steps::Steps;
 use crate::api::{RolloutState, RolloutStatus};
-use crate::model::Claim;
+use crate::desired::pools;
+use crate::model::{Claim, Problem, Reason};
 
 pub const CONSOLIDATION: &str = "Consolidation";
 pub const AMI_RELEASE: &str = "AMIRelease";
@@ -73,6 +74,36 @@ impl Draft<'_> {
             message,
             ..RolloutStatus::default()
         })
+    }
+
+    /// Its failure, with the evidence, and the ways on from there.
+    pub fn failure(&self) -> Option<Problem> {
+        let (failed, pool) = (self.record.failed.as_ref()?, self.pool.name());
+        let RolloutStatus { id, step, steps, message, .. } = &failed.rollout;
+        let (step, steps) = (step.unwrap_or(1), steps.unwrap_or(1));
+        let cause =
+            format!("rollout {id} has failed at step {step} of {steps}: {}", message.as_deref().unwrap_or_default());
+        let (cause, fix) = match (&failed.reverted_to, self.pending()) {
+            (Some(alias), pending) => (
+                format!("{cause}. Its nodes are back on {alias}, and the release that failed is not offered again"),
+                match self.offer().zip(pending) {
+                    Some((offer, id)) => {
+                        format!("run `kfs resume {pool}` to clear this, or approve {id} for {}", offer.alias)
+                    }
+                    None => format!("run `kfs resume {pool}` to clear this, or wait for a newer release"),
+                },
+            ),
+            (None, None) => {
+                let waits_for = self.record.running.as_ref().and_then(|it| it.steps.as_ref()?.waits_for.as_ref());
+                let why = waits_for.map(|why| format!(", but {why}")).unwrap_or_default();
+                (format!("{cause}. It is being reverted{why}"), "wait until that has ended".into())
+            }
+            (None, Some(retry)) => {
+                let go_on = format!("to go on, approve {retry}");
+                (cause, failed.way_back.as_ref().map_or(go_on.clone(), |back| format!("{back}; or, {go_on}")))
+            }
+        };
+        Some(Problem::stalled(Reason::RolloutFailed, cause, fix).at(pools::path(pool)))
     }
 
     fn resume_hint(&self) -> String {
