@@ -286,7 +286,14 @@ impl Store {
             (spec, pool, live, holds, era),
             |it| {
                 let [drift, consolidation] = holds;
-                let manifest = Holds { drift, consolidation }.on(it.wanted(spec).pools[POOLS[pool]].clone(), true);
+                let mut manifest = Holds { drift, consolidation }.on(it.wanted(spec).pools[POOLS[pool]].clone(), true);
+                // An apply keeps the timed lift, which is the only budget here that has a schedule.
+                let budgets = live.and_then(|live| it.object(live).spec()["disruption"]["budgets"].as_array());
+                if let Some(timer) = budgets.into_iter().flatten().find(|budget| !budget["schedule"].is_null()) {
+                    let mut disruption = manifest.spec()["disruption"].clone();
+                    disruption["budgets"].as_array_mut().unwrap().push(timer.clone());
+                    manifest = manifest.for_now(serde_json::json!({"spec": {"disruption": disruption}}));
+                }
                 it.pool(applied(&manifest, live.map(|live| it.object(live)), &format!("{pool}-{era}")))
             },
         )
